@@ -1,0 +1,40 @@
+"""Outputs appear whole or not at all, and never replace an input."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewsense.errors import FewsenseError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """Return the path to write, or refuse one that is an input or has no folder."""
+    target = Path(path)
+    if not target.parent.is_dir():
+        raise FewsenseError(f"The folder of {target} does not exist. Create {target.parent} first.")
+    for source in map(Path, inputs):
+        if target.exists() and source.exists() and target.samefile(source):
+            raise FewsenseError(
+                f"{target} is an input and would be overwritten. Name another output."
+            )
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path with the same name, and move it into place on success."""
+    target = check_output(path)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fewsense-") as folder:
+            scratch = Path(folder) / target.name
+            yield scratch
+            scratch.replace(target)
+    except OSError as error:
+        raise FewsenseError(
+            f"Could not write {target}: {error.strerror or error}. Check the name, the permissions "
+            "and the free space; an earlier file of that name is unchanged."
+        ) from error
