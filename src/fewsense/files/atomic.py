@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,9 +32,38 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fewsense-") as folder:
             scratch = Path(folder) / target.name
             yield scratch
-            scratch.replace(target)
+            _move(scratch, target)
     except OSError as error:
         raise FewsenseError(
             f"Could not write {target}: {error.strerror or error}. Check the name, the permissions "
             "and the free space; an earlier file of that name is unchanged."
         ) from error
+
+
+@contextmanager
+def replacing_folder(path: PathLike, is_earlier_output: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yield an empty scratch folder that, on success, takes the place of an earlier output."""
+    target = Path(path)
+    if target.exists() and not (
+        target.is_dir() and (not any(target.iterdir()) or is_earlier_output(target))
+    ):
+        raise FewsenseError(
+            f"{target} exists and holds more than an earlier output of fewsense, so it is left "
+            "alone. Name another output."
+        )
+    with replacing(target) as scratch:
+        scratch.mkdir()
+        yield scratch
+
+
+def _move(scratch: Path, target: Path) -> None:
+    if not (scratch.is_dir() and target.is_dir()):
+        scratch.replace(target)
+        return
+    # No system call swaps two full folders, so the earlier one steps aside first.
+    earlier = target.rename(scratch.with_name(scratch.name + ".earlier"))
+    try:
+        scratch.rename(target)
+    except BaseException:
+        earlier.rename(target)
+        raise

@@ -1,0 +1,175 @@
+"""Times as loggers and spreadsheets spell them. Day and month are never guessed."""
+
+import re
+
+import cftime
+import dateutil.parser
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fewsense.files.headers import names_time, split_unit
+from fewsense.files.sheets import Sheet
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(?i)\d{{1,4}}([-/.]) ?\d\d?\1 ?\d{{1,4}}(?![\d.])|\d{{4}}-\d\d$|.*\b{_MONTH}\b.*\d|\d{{8}}T"
+)
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?|(\d\d)(\d\d))")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
+_CLOCK = re.compile(
+    r"(?i)(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
+    r"\s*(Z|UTC|GMT)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
+)
+_DATE_THEN_CLOCK = re.compile(r"(.*?)(?:[T ,_]+(\d\d?:\d\d.*))?", re.DOTALL)
+_DAY_FIRST = "day_first=True or False (--day-first, --no-day-first)"
+Day = tuple[int, int, int]
+
+
+def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
+    """Return the column that holds the time, or a date's and a clock's, or none."""
+    firsts = {column: _first_cell(sheet, column) for column in among}
+    named = [column for column in among if names_time(split_unit(sheet.header[column])[0])]
+    dates = [c for c in dict.fromkeys(named + among) if _DATE.match(firsts[c])]
+    clocks = [column for column in among if _CLOCK.fullmatch(firsts[column])]
+    dates = dates or [c for c in named if _is_compact_date(sheet, c)]
+    if dates:
+        return dates[:1] if ":" in firsts[dates[0]] else dates[:1] + clocks[:1]
+    return (named or clocks)[:1]
+
+
+def _first_cell(sheet: Sheet, column: int) -> str:
+    line = sheet.body[column].first_valid_index()
+    return "" if line is None else str(sheet.body[column][line]).strip()
+
+
+def _is_compact_date(sheet: Sheet, column: int) -> bool:
+    digits = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\.0)?", _first_cell(sheet, column))
+    return bool(digits) and "dat" in sheet.header[column].casefold()
+
+
+def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
+    """Return the times in those columns: dates, durations, or plain numbers."""
+    column = columns[0]
+    cells = sheet.body[column]
+    if (blank := sheet.body[columns].isna().any(axis=1)).any():
+        raise sheet.error(blank.idxmax(), "the row has no time. Fill it in or delete the row.")
+    first = _first_cell(sheet, column)
+    if _is_compact_date(sheet, column):
+        cells = sheet.text(column).str.removesuffix(".0")
+    elif _CLOCK.fullmatch(first):
+        return pd.Index(_clocks(sheet, sheet.text(column)) / np.timedelta64(1, "s"))
+    elif re.match(r"-?\d+ days? ", first):
+        with_nat = pd.to_timedelta(cells, errors="coerce")
+        if with_nat.isna().any():
+            raise _no_time(sheet, cells, cells[with_nat.isna()].iloc[0])
+        return pd.TimedeltaIndex(with_nat)
+    elif not _DATE.match(first):
+        return pd.Index(cells if cells.dtype.kind == "i" else sheet.numbers(column))
+    if len(columns) == 2:
+        cells = cells.astype(str) + " " + sheet.text(columns[1]).astype(str)
+    return _dates(sheet, cells)
+
+
+def _dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
+    calendar, first = sheet.request.calendar, str(cells.iloc[0])
+    if calendar is None and re.match(r"(1[7-9]|2[01])\d\d-", first) and len(first) <= 19:
+        try:
+            return pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601"))
+        except ValueError:
+            pass  # the slower way below reads more spellings, and names the line that fails
+    pairs = [_DATE_THEN_CLOCK.fullmatch(str(cell).strip()).groups("") for cell in cells.tolist()]  # type: ignore[union-attr]
+    parts = pd.DataFrame(pairs, index=cells.index, dtype=object)
+    codes, spellings = pd.factorize(parts[0])
+    day_first = _day_first(sheet, parts[0], list(spellings))
+    clocks = _clocks(sheet, parts[1])
+    days = []
+    for spelling in spellings:
+        try:
+            year, month, day = _day(spelling, day_first)
+            days.append(
+                np.datetime64(f"{year:04}-{month:02}-{day:02}")
+                if calendar is None
+                else cftime.datetime(year, month, day, calendar=calendar)
+            )
+        except (ValueError, OverflowError):
+            raise _no_time(sheet, parts[0], spelling) from None
+    if calendar is None:
+        return pd.DatetimeIndex(np.array(days)[codes] + clocks)
+    kind = type(cftime.num2date(0, "days since 2000-01-01", calendar))
+    days = [kind(day.year, day.month, day.day) for day in days]
+    return xr.CFTimeIndex(
+        [days[code] + clock for code, clock in zip(codes, clocks.tolist(), strict=True)]
+    )
+
+
+def _no_time(sheet: Sheet, cells: pd.Series, cell: str) -> Exception:
+    return sheet.error(
+        (cells == cell).idxmax(),
+        f"{cell!r} is not a time in the {sheet.request.calendar or 'standard'} calendar. Write it "
+        "like 2024-01-31 13:45:00, or delete the row.",
+    )
+
+
+def _day(spelling: str, day_first: bool) -> Day:
+    if match := _YEAR_FIRST.fullmatch(spelling):
+        return int(match[1]), int(match[2] or match[4]), int(match[3] or match[5] or 1)
+    if match := _YEAR_LAST.fullmatch(spelling):
+        first, second, year = map(int, match.groups())
+        if len(match[3]) == 2:
+            year += 2000 if year < 69 else 1900  # as POSIX has it
+        return (year, second, first) if day_first else (year, first, second)
+    numbers = re.findall(r"\d+", spelling)
+    if not _DATE.match(spelling) or not (len(numbers) == 2 or re.search(r"\d{4}", spelling)):
+        raise ValueError(spelling)
+    date = dateutil.parser.parse(spelling, default=pd.Timestamp(2000, 1, 1).to_pydatetime())
+    return date.year, date.month, date.day
+
+
+def _day_first(sheet: Sheet, cells: pd.Series, spellings: list[str]) -> bool:
+    """Return the order that the dates prove, or that the caller stated."""
+    if sheet.request.day_first is not None:
+        return sheet.request.day_first
+    matches = [match for spelling in spellings if (match := _YEAR_LAST.fullmatch(spelling))]
+    by_day = [match[0] for match in matches if int(match[1]) > 12]
+    by_month = [match[0] for match in matches if int(match[2]) > 12]
+    unclear = [match[0] for match in matches if int(match[1]) != int(match[2])]
+    if by_day and by_month:
+        raise sheet.error(
+            (cells == by_month[0]).idxmax(),
+            f"{by_month[0]!r} has the month first, but {by_day[0]!r} the day. Use one order.",
+        )
+    # 24-01-15 may also start with its year, unless the first number changes the faster.
+    year_first = all(len(match[3]) == 2 for match in matches) and (
+        len({match[1] for match in matches}) <= len({match[3] for match in matches})
+    )
+    if by_month or not unclear or (by_day and not year_first):
+        return not by_month
+    raise sheet.error(
+        (cells == unclear[0]).idxmax(),
+        f"the order of day and month in {unclear[0]!r} is ambiguous, and no other row settles it. "
+        f"Give {_DAY_FIRST}, or write dates like 2024-01-31.",
+    )
+
+
+def _clocks(sheet: Sheet, cells: pd.Series) -> np.ndarray:
+    """Return the time since midnight, in UTC where a zone is given."""
+    codes, spellings = pd.factorize(cells)
+    seconds = np.zeros(len(spellings))
+    for index, spelling in enumerate(spellings):
+        match = _CLOCK.fullmatch(spelling or "0:00")
+        if not match or int(match[2]) > 59:
+            raise _no_time(sheet, cells, spelling)
+        hour, minute, second, half, _, sign, zone_hours, zone_minutes = match.groups("")
+        hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+        seconds[index] = 3600 * hours + 60 * int(minute) + float(second.replace(",", ".") or 0)
+        if sign:
+            seconds[index] -= int(f"{sign}1") * (
+                3600 * int(zone_hours) + 60 * int(zone_minutes or 0)
+            )
+            sheet.request.note("Times with an offset are converted to UTC.")
+    nanoseconds = np.round(seconds * 1e9).astype("timedelta64[ns]")
+    coarse = nanoseconds.astype("timedelta64[us]")  # which reaches years before 1678
+    return (coarse if sheet.request.calendar or (coarse == nanoseconds).all() else nanoseconds)[
+        codes
+    ]

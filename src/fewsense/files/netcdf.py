@@ -1,0 +1,106 @@
+"""NetCDF files and Zarr stores, through xarray."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import netCDF4
+import xarray as xr
+
+from fewsense.errors import optional
+from fewsense.files import cf
+from fewsense.files.atomic import replacing, replacing_folder
+from fewsense.files.request import Request, reading
+from fewsense.files.series import read_each, sample_dim
+
+_SOURCE = "fewsense"
+_DEGREES = {
+    "lon": {"standard_name": "longitude", "units": "degrees_east"},
+    "lat": {"standard_name": "latitude", "units": "degrees_north"},
+}
+
+
+def read(paths: list[Path], request: Request) -> xr.Dataset:
+    """Open the files lazily. Joining several loads them, unless they are large and Dask is here."""
+
+    def read_one(path: Path) -> xr.Dataset:
+        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
+            dataset = cf.decode(_open(path), request)
+        if len(paths) > 1 and dataset.nbytes * len(paths) > cf.LARGE_BYTES and find_spec("dask"):
+            dataset = dataset.chunk()
+        fields = cf.as_fields(dataset, path, request, alone=len(paths) == 1)
+        fields.set_close(dataset.close)
+        return fields
+
+    return read_each(paths, request, read_one)
+
+
+def _open(path: Path) -> xr.Dataset:
+    if path.is_dir():
+        optional("zarr", "dask")
+        store = xr.open_dataset(path, engine="zarr", decode_cf=False, consolidated=False)
+        return store[sorted(map(str, store.variables))]  # a store lists them in chance order
+    raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False)
+    for variable in raw.data_vars.values():
+        # What was never written holds the library's fill value, which xarray takes for data.
+        if variable.dtype.kind == "f" and not {"_FillValue", "missing_value"} & set(variable.attrs):
+            fill = netCDF4.default_fillvals[variable.dtype.str[1:]]
+            variable.attrs["_FillValue"] = variable.dtype.type(fill)
+    return raw
+
+
+def write(fields: xr.Dataset, path: Path) -> None:
+    """Write CF NetCDF; Dask arrays go chunk by chunk."""
+    prepared = _conventional(fields)
+    with replacing(path) as scratch:
+        try:
+            prepared.to_netcdf(scratch, engine="netcdf4")
+        except RuntimeError as error:  # how the library reports a full disk or an illegal name
+            raise OSError(str(error)) from error
+
+
+def write_zarr(fields: xr.Dataset, path: Path) -> None:
+    """Write a Zarr store; Dask arrays go chunk by chunk."""
+    optional("zarr", "dask")
+    prepared = _conventional(fields)
+    for variable in prepared.variables.values():
+        if variable.chunks:  # Zarr wants chunks of one size
+            variable.data = variable.data.rechunk(tuple(map(max, variable.chunks)))
+    with replacing_folder(path, _is_our_store) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*Zarr (V3|format 3) specification")
+        prepared.to_zarr(scratch, mode="w", consolidated=False)
+
+
+def _is_our_store(path: Path) -> bool:
+    if not (path / "zarr.json").is_file():
+        return False
+    with reading(path, "Zarr"):
+        store = _open(path)
+    members = {"zarr.json", *store.variables}
+    return store.attrs.get("source") == _SOURCE and all(p.name in members for p in path.iterdir())
+
+
+def _conventional(fields: xr.Dataset) -> xr.Dataset:
+    """Return a shallow copy with CF's attributes and without the input's packing."""
+    sample = sample_dim(fields)
+    fields = fields.drop_encoding()
+    fields = fields.rename({n: str(n).replace("/", "_") for n in fields.variables if "/" in str(n)})
+    fields.attrs = {key: value for key, value in fields.attrs.items() if key != "notes" or value}
+    fields.attrs |= {"Conventions": "CF-1.11", "source": _SOURCE}
+    mappings = [name for name, c in fields.coords.items() if "grid_mapping_name" in c.attrs]
+    for name, variable in fields.variables.items():
+        stale = ("bounds", "grid_mapping", "cell_measures", "ancillary_variables", "actual_range")
+        variable.attrs = {
+            key: value
+            for key, value in variable.attrs.items()
+            if key not in stale and not key.startswith("valid_") and value is not None
+        }
+        if name in fields.dims:
+            variable.encoding["_FillValue"] = None
+        if name in _DEGREES:
+            variable.attrs = _DEGREES[str(name)] | variable.attrs
+        if f"{name}_std" in fields:
+            variable.attrs["ancillary_variables"] = f"{name}_std"
+        if len(mappings) == 1 and sample in variable.dims and variable.ndim > 1:
+            variable.encoding["grid_mapping"] = mappings[0]
+    return fields
