@@ -20,7 +20,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 def numbers(values: Any, name: str) -> Array:
     """Return real numbers as float64, with masked entries as NaN."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":

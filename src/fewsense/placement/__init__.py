@@ -1,0 +1,1 @@
+"""Choosing sites: one greedy loop and one exchange loop, for every criterion."""

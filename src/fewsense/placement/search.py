@@ -1,0 +1,88 @@
+"""The greedy loop and the exchange loop."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count as unbounded
+
+import numpy as np
+
+from fewsense.arrays import Indices, Mask, Vector
+from fewsense.errors import FewsenseError
+from fewsense.placement.constraints import Rules
+from fewsense.placement.problem import Criterion
+from fewsense.progress import track
+
+Reached = Callable[[Sequence[int]], bool]
+
+MOST_SWEEPS = 8
+# A swap must beat the gain of the site that it replaces by this share.
+WORTHWHILE = 1e-4
+
+
+def search(
+    criterion: Criterion,
+    rules: Rules,
+    count: int | None,
+    refine: bool,
+    reached: Reached | None = None,
+) -> list[int]:
+    """Return `count` sites that obey the rules, or fewer as soon as `reached(chosen)` holds.
+
+    Without a count it goes on for as long as the rules allow another site.
+    """
+    usable = int(np.count_nonzero(rules.candidates.usable))
+    if count is not None and count > usable:
+        raise FewsenseError(
+            f"{count} sensors were asked for, but only {usable} sites can take one. Ask for fewer, "
+            "and check that samples are the first axis."
+        )
+    chosen = greedy(criterion, rules, list(rules.installed), count, reached)
+    return exchange(criterion, rules, chosen) if refine else chosen
+
+
+def greedy(
+    criterion: Criterion,
+    rules: Rules,
+    chosen: list[int],
+    count: int | None,
+    reached: Reached | None = None,
+) -> list[int]:
+    """Return the layout extended by the best allowed site, again and again."""
+    chosen = list(chosen)
+    steps: Iterable[int] = unbounded() if count is None else range(len(chosen), count)
+    for _ in track(steps, "Placing sensors", None if count is None else count - len(chosen)):
+        if reached is not None and reached(chosen):
+            break
+        allowed = rules.allowed(chosen, None if count is None else count - len(chosen))
+        if not allowed.any():
+            break
+        sites, gains = criterion.scores(chosen, allowed)
+        merits = gains if rules.costs is None else gains / rules.costs[sites]
+        chosen.append(int(sites[best(sites, merits, allowed)]))
+    return chosen
+
+
+def exchange(criterion: Criterion, rules: Rules, chosen: list[int]) -> list[int]:
+    """Return the layout after each site in turn has made way for a better one, until none does."""
+    chosen, movable = list(chosen), range(len(rules.installed), len(chosen))
+    while movable:
+        settled = 0
+        for step in track(range(MOST_SWEEPS * len(movable)), "Exchanging sensors"):
+            place = movable[step % len(movable)]
+            others = chosen[:place] + chosen[place + 1 :]
+            allowed = rules.allowed(others, 1)
+            sites, gains = criterion.scores(others, allowed)
+            winner, present = best(sites, gains, allowed), gains[sites == chosen[place]]
+            if len(present) and gains[winner] > present[0] + WORTHWHILE * abs(present[0]):
+                chosen[place], settled = int(sites[winner]), 0
+            settled += 1
+            if settled == len(movable):
+                break
+        if not criterion.widen(chosen):
+            break
+    return chosen
+
+
+def best(sites: Indices, gains: Vector, allowed: Mask) -> int:
+    """Return the position in `sites` of the allowed one with the largest gain."""
+    allowed = allowed if len(sites) == len(allowed) else allowed[sites]
+    return int(np.argmax(np.where(allowed, gains, -np.inf)))

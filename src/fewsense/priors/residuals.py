@@ -1,0 +1,88 @@
+"""Covariances R of the part of a field that the modes leave out."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from fewsense.arrays import Array, Matrix, Vector
+from fewsense.parallel import spans
+from fewsense.records import stored
+from fewsense.sensors import Sensors
+
+
+class Residual(Protocol):
+    """A covariance that is only ever seen through sensors, never formed whole."""
+
+    def lift(self, sensors: Sensors) -> Matrix | sparse.csr_array:
+        """Return L R: the covariance of each row's reading with the flat field."""
+
+    def between(self, left: Sensors, right: Sensors) -> Matrix:
+        """Return the covariance of two sets of rows. The left one should be the smaller."""
+
+    def within(self, sensors: Sensors) -> Array:
+        """Return the (sites, width, width) covariance of each site's own readings."""
+
+
+class StatisticalResidual(Residual, Protocol):
+    """A residual that is a real covariance."""
+
+    @property
+    def variance(self) -> Vector:
+        """The diagonal of R."""
+
+
+@stored("pointwise")
+@dataclass(frozen=True, eq=False)
+class Pointwise:
+    """Independent residuals, with a variance for each entry of the flat field."""
+
+    variance: Vector
+
+    def lift(self, sensors: Sensors) -> sparse.csr_array:
+        matrix = sensors.matrix
+        parts = (matrix.data * self.variance[matrix.indices], matrix.indices, matrix.indptr)
+        return sparse.csr_array(parts, shape=matrix.shape)
+
+    def between(self, left: Sensors, right: Sensors) -> Matrix:
+        if left.entries is not None and right.entries is not None:
+            return (left.entries[:, None] == right.entries) * self.variance[right.entries]
+        return (right.matrix @ self.lift(left).T).toarray().T
+
+    def within(self, sensors: Sensors) -> Array:
+        width, lifted, matrix = sensors.width, self.lift(sensors), sensors.matrix
+        blocks = np.empty((len(sensors), width, width))
+        for i, j in np.ndindex(width, width):
+            blocks[:, i, j] = lifted[i::width].multiply(matrix[j::width]).sum(axis=1)
+        return blocks
+
+
+@stored("riesz")
+@dataclass(frozen=True, eq=False)
+class Riesz:
+    """R = scale · G⁻¹, so that the rows of L R are the sensors' Riesz representers."""
+
+    scale: float = 1.0
+
+    def lift(self, sensors: Sensors) -> Matrix:
+        return self.scale * sensors.space.solve(sensors.matrix.toarray())
+
+    def between(self, left: Sensors, right: Sensors) -> Matrix:
+        return np.vstack([right.apply(self.lift(left[span])) for span in _batches(left)])
+
+    def within(self, sensors: Sensors) -> Array:
+        space = sensors.space
+        if not space.coupled:
+            return Pointwise(self.scale * space.solve(np.ones(space.size))).within(sensors)
+        return np.concatenate([self._own(sensors[span]) for span in _batches(sensors)])
+
+    def _own(self, sensors: Sensors) -> Array:
+        sites = np.arange(len(sensors))
+        whole = sensors.apply(self.lift(sensors)).reshape(2 * (len(sensors), sensors.width))
+        return whole[sites, :, sites]
+
+
+def _batches(sensors: Sensors) -> list[slice]:
+    """Return groups of sites whose representers fit in a few tens of megabytes."""
+    return spans(len(sensors), int(np.clip(2**22 // (sensors.space.size * sensors.width), 1, 256)))

@@ -1,0 +1,5 @@
+"""Sensors: sparse linear functionals grouped in sites."""
+
+from fewsense.sensors.sensors import Sensors
+
+__all__ = ["Sensors"]

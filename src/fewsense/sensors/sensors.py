@@ -1,0 +1,153 @@
+"""A set of sensor sites. A dictionary of candidates and a chosen layout are both this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fewsense.arrays import Array, Indices, Mask, Matrix, non_negative
+from fewsense.errors import FewsenseError
+from fewsense.records import stored
+from fewsense.snapshots import Snapshots
+from fewsense.space import Space
+
+
+@stored("sensors")
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    """Sites that each give `width` readings: consecutive rows of `matrix` times the flat field.
+
+    An empty row is a reading that the site does not take, so kinds of sensor can be mixed.
+    """
+
+    space: Space
+    matrix: sparse.csr_array
+    positions: Matrix
+    width: int = 1
+
+    @classmethod
+    def points(cls, space: Space, indices: Any = None) -> "Sensors":
+        """Return probes that read every component at the given points, or at all of them."""
+        count, width = len(space.points), space.components
+        if indices is None:
+            entries, positions = np.arange(space.size), space.points
+        else:
+            indices = site_indices(indices, count, "point")
+            entries, positions = site_rows(indices, width), space.points[indices]
+        return cls(space, selection(entries, space.size), positions, width)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, sites: Any) -> "Sensors":
+        sites = np.arange(len(self))[sites] if isinstance(sites, slice) else sites
+        sites = site_indices(sites, len(self), "site")
+        matrix = self.matrix[site_rows(sites, self.width)]
+        return Sensors(self.space, matrix, self.positions[sites], self.width)
+
+    @cached_property
+    def entries(self) -> Indices | None:
+        """The entry of the flat field that each row reads, if all are plain point values."""
+        matrix = self.matrix
+        plain = matrix.nnz == matrix.shape[0] and self.taken.all() and (matrix.data == 1).all()
+        return matrix.indices if plain else None
+
+    @cached_property
+    def taken(self) -> Mask:
+        """For each row, whether it reads anything."""
+        return self.matrix.indptr[1:] > self.matrix.indptr[:-1]
+
+    @cached_property
+    def usable(self) -> Mask:
+        """For each site, whether it reads something, and nothing at a masked point."""
+        usable = np.asarray(self.taken.reshape(-1, self.width).any(axis=1))
+        if not self.space.valid.all():
+            touched = abs(self.matrix) @ (~self.space.valid.ravel()).astype(float)
+            usable &= ~touched.reshape(-1, self.width).any(axis=1)
+        return usable
+
+    def apply(self, fields: Matrix) -> Matrix:
+        """Return (fields, rows) readings of flat fields. The result may share their memory."""
+        if self._is_identity:
+            return fields
+        if self.entries is not None:
+            return fields.take(self.entries, axis=1)
+        support, matrix = compressed(self.matrix)
+        return (matrix @ fields.T[support]).T
+
+    def read(self, fields: Any) -> Array:
+        """Return ([samples,] sites[, width]) readings of one field or many."""
+        single = False
+        if isinstance(fields, Snapshots):
+            support, matrix = compressed(self.matrix)
+            values = (matrix @ fields.at(support).T).T
+        else:
+            single = self.space.is_one_field(np.shape(fields))
+            values = self.apply(self.space.flat(fields))
+        values = np.where(self.taken, values, np.nan).reshape(len(values), *self.shape)
+        return values[0] if single else values
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one sample's readings."""
+        return (len(self), self.width) if self.width > 1 else (len(self),)
+
+    def noise_levels(self, noise: Any) -> Matrix:
+        """Return (sites, width) standard deviations from one number, or one a site or component."""
+        levels = non_negative(noise, "noise")
+        sites, width = len(self), self.width
+        if levels.shape == (sites,):
+            if sites == width and np.ptp(levels) > 0:
+                raise FewsenseError(
+                    f"{sites} noise levels could be one for each sensor or for each component. "
+                    f"Give them the shape ({sites}, 1) for sensors or (1, {width}) for components."
+                )
+            levels = levels[:, None]
+        try:
+            return np.broadcast_to(levels, (sites, width))
+        except ValueError:
+            raise FewsenseError(
+                f"noise has shape {levels.shape}. Give one number, or one for each of the {sites} "
+                f"sensors or {width} component(s)."
+            ) from None
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        entries, size = self.entries, self.space.size
+        return entries is not None and len(entries) == size and bool((np.diff(entries) == 1).all())
+
+
+def site_rows(sites: Any, width: int) -> Indices:
+    """Return the rows that belong to the given sites."""
+    return (np.asarray(sites, dtype=np.intp)[..., None] * width + np.arange(width)).ravel()
+
+
+def site_indices(values: Any, count: int, what: str) -> Indices:
+    """Return checked indices below `count`."""
+    indices = np.atleast_1d(values)
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise FewsenseError(f"Give {what} indices as a flat list of integers, not {values!r}.")
+    outside = indices[(indices < 0) | (indices >= count)]
+    if outside.size:
+        raise FewsenseError(f"There is no {what} {outside[0]}. Use indices from 0 to {count - 1}.")
+    return indices.astype(np.intp)
+
+
+def selection(entries: Indices, size: int, weights: Any = 1.0) -> sparse.csr_array:
+    """Return the functionals that read single entries of a flat field, times their weights."""
+    count = len(entries)
+    parts = (np.full(count, weights), entries, np.arange(count + 1))
+    return sparse.csr_array(parts, shape=(count, size))
+
+
+def compressed(matrix: sparse.csr_array) -> tuple[Indices, sparse.csr_array]:
+    """Return the entries that some row reads, and the matrix over those alone."""
+    if matrix.nnz > matrix.shape[1]:  # cheaper than sorting the many indices
+        read = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        support, columns = np.flatnonzero(read), (np.cumsum(read) - 1)[matrix.indices]
+    else:
+        support, columns = np.unique(matrix.indices, return_inverse=True)
+    shape = (matrix.shape[0], len(support))
+    return support, sparse.csr_array((matrix.data, columns, matrix.indptr), shape=shape)

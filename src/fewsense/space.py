@@ -1,0 +1,225 @@
+"""The points of a field, its components, and the inner product that measures it."""
+
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
+from fewsense.errors import FewsenseError
+from fewsense.records import stored
+
+EARTH_RADIUS_KM = 6371.0088
+
+
+@stored("space")
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Fields on `points`, flattened point by point with the components last.
+
+    The inner product is Σ_c scales[c] · u_cᵀ G v_c, where G is `inner`: the identity, a weight
+    for each point, or a sparse symmetric positive definite matrix.
+
+    Attributes:
+        valid: (points, components), false where the field has no value.
+        fixed: for each point, whether every field of the space is zero there, as in H¹₀.
+        shape: the grid that the points fill in C order, if they do.
+        cells: the corners of each line, triangle or tetrahedron, if the points are a mesh.
+        names: a name for each coordinate.
+        geographic: which two coordinates are longitude and latitude in degrees, if any are.
+    """
+
+    points: Matrix
+    inner: Any = None
+    _: KW_ONLY
+    components: int = 1
+    scales: Any = None
+    valid: Any = None
+    fixed: Any = None
+    shape: tuple[int, ...] | None = None
+    cells: Any = None
+    names: tuple[str, ...] = ()
+    geographic: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        points = coordinates(self.points, "points")
+        count, components = len(points), whole_number(self.components, "components")
+        checked = {
+            "points": points,
+            "inner": _checked_inner(self.inner, count),
+            "scales": _checked_scales(self.scales, components),
+            "valid": np.broadcast_to(_flags(self.valid, count, "valid", True), (count, components)),
+            "fixed": _flags(self.fixed, count, "fixed", False)[:, 0],
+            "names": self.names or _default_names(points.shape[1]),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        if self.shape is not None and prod(self.shape) != count:
+            raise FewsenseError(f"A grid of shape {self.shape} does not have {count} points.")
+        if self.coupled:
+            self._factor  # noqa: B018  # only a factorisation proves that it is definite
+
+    @property
+    def size(self) -> int:
+        """The length of a flat field."""
+        return len(self.points) * self.components
+
+    @property
+    def coupled(self) -> bool:
+        """Whether the inner product is a matrix, and not a weight for each point."""
+        return bool(sparse.issparse(self.inner))
+
+    @cached_property
+    def weights(self) -> Vector:
+        """A weight for each entry of a flat field; all points count alike under a matrix."""
+        cells = 1.0 if self.inner is None or self.coupled else self.inner[:, None]
+        return (self.valid * (cells * self.scales)).ravel()
+
+    def scaled(self, scales: Vector) -> "Space":
+        """Return this space with other component weights, keeping its factorisation."""
+        space = copy(self)
+        object.__setattr__(space, "scales", _checked_scales(scales, self.components))
+        space.__dict__.pop("weights", None)
+        return space
+
+    def flat(self, fields: Any, name: str = "fields") -> Matrix:
+        """Return one field or several as (samples, size)."""
+        values = numbers(fields, name)
+        if self.is_one_field(values.shape):
+            return values.reshape(1, self.size)
+        if self.is_one_field(values.shape[1:]):
+            return values.reshape(len(values), self.size)
+        raise FewsenseError(
+            f"{name} have shape {values.shape}, but the space has {len(self.points)} points and "
+            f"{self.components} component(s). Put samples first, then points, then components."
+        )
+
+    def is_one_field(self, shape: tuple[int, ...]) -> bool:
+        """Return whether an array of this shape is a single field."""
+        tail = (self.components,) if self.components > 1 else ()
+        return shape in {(self.size,), (len(self.points), *tail), (*(self.shape or (-1,)), *tail)}
+
+    def apply(self, fields: Matrix) -> Matrix:
+        """Return G u for each row u, so that ⟨u, v⟩ is a plain dot product with v."""
+        fields = np.where(self.valid.ravel(), fields, 0.0)
+        if not self.coupled:
+            return fields * self.weights
+        return self._by_component(lambda columns: self.inner @ columns, fields, self.scales)
+
+    def solve(self, functionals: Matrix) -> Matrix:
+        """Return the Riesz representer G⁻¹ℓ of each row ℓ."""
+        free = (self.valid & ~self.fixed[:, None]).ravel()
+        if not self.scales.all() or not (self.coupled or self.weights[free].all()):
+            raise FewsenseError("Representers need positive weights. Mask what has weight zero.")
+        if not self.coupled:
+            return np.divide(functionals, self.weights, np.zeros(functionals.shape), where=free)
+        return self._by_component(self._factor.solve, functionals * free, 1 / self.scales) * free
+
+    def norms(self, fields: Any) -> Vector:
+        """Return the norm of each field."""
+        rows = np.where(self.valid.ravel(), self.flat(fields), 0.0)
+        return np.sqrt(np.einsum("ij,ij->i", rows, self.apply(rows)))
+
+    def embed(self, positions: Matrix) -> Matrix:
+        """Return coordinates in which distance is Euclidean: on the globe, chords in km."""
+        if self.geographic is None:
+            return positions
+        longitude, latitude = np.radians(positions[:, self.geographic].T)
+        ring = np.cos(latitude)
+        globe = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
+        return np.hstack([EARTH_RADIUS_KM * globe, np.delete(positions, self.geographic, axis=1)])
+
+    def _by_component(self, operator: Any, fields: Matrix, factors: Vector) -> Matrix:
+        count = len(self.points)
+        rows = fields.reshape(-1, count, self.components).transpose(0, 2, 1).reshape(-1, count)
+        result = operator(rows.T).T.reshape(-1, self.components, count) * factors[:, None]
+        return result.transpose(0, 2, 1).reshape(fields.shape)
+
+    @cached_property
+    def _factor(self) -> Any:
+        """The sparse factors of G, with fixed and masked points decoupled."""
+        from scipy.sparse.linalg import splu
+
+        matrix, free = self.inner, self.valid.any(axis=1) & ~self.fixed
+        if not free.all():
+            keep = sparse.diags_array(free.astype(float))
+            matrix = keep @ matrix @ keep + sparse.diags_array((~free).astype(float))
+        try:
+            factor = splu(
+                sparse.csc_array(matrix),
+                permc_spec="MMD_AT_PLUS_A",
+                diag_pivot_thresh=0.0,
+                options={"SymmetricMode": True},
+            )
+            # Without row exchanges, the pivots have the signs of the eigenvalues.
+            pivots = factor.U.diagonal()[factor.perm_c]
+            least = 100 * EPSILON * np.sqrt(len(free)) * np.abs(matrix.diagonal())
+            if np.array_equal(factor.perm_r, factor.perm_c) and (pivots > least).all():
+                return factor
+        except RuntimeError:  # exactly singular
+            pass
+        raise FewsenseError(
+            "The inner-product matrix is not positive definite. A bare stiffness matrix is "
+            "singular: add the mass matrix, or name the Dirichlet nodes with fixed=."
+        )
+
+
+def coordinates(values: Any, name: str) -> Matrix:
+    """Return finite coordinates as (count, dimensions); a flat list lies along a line."""
+    points = numbers(values, name)
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or not points.size:
+        raise FewsenseError(f"{name} must have shape (count, dimensions), but got {points.shape}.")
+    if not np.isfinite(points).all():
+        raise FewsenseError(f"{name} has NaN or infinite coordinates. Drop or correct them.")
+    return points
+
+
+def _default_names(dimensions: int) -> tuple[str, ...]:
+    return tuple("xyz"[:dimensions] if dimensions <= 3 else (f"x{k}" for k in range(dimensions)))
+
+
+def _flags(values: Any, count: int, name: str, default: bool) -> Mask:
+    flags = np.full(count, default) if values is None else np.asarray(values)
+    if flags.dtype != bool or flags.shape[:1] != (count,):
+        raise FewsenseError(f"{name} must hold one boolean for each of the {count} points.")
+    return flags.reshape(count, -1)
+
+
+def _checked_scales(scales: Any, components: int) -> Vector:
+    values = np.ones(components) if scales is None else non_negative(scales, "scales")
+    if values.shape != (components,) or not values.any():
+        raise FewsenseError(f"Give {components} component weights, at least one above zero.")
+    return values
+
+
+def _checked_inner(inner: Any, count: int) -> Any:
+    if inner is None:
+        return None
+    if not sparse.issparse(inner) and np.shape(inner) != (count, count):
+        weights = non_negative(inner, "weights").ravel()
+        if len(weights) != count or not weights.any():
+            raise FewsenseError(
+                f"Give one weight for each of the {count} points, not all zero; got {len(weights)}."
+            )
+        return weights
+    matrix = sparse.csr_array(inner, dtype=np.float64)
+    if matrix.shape != (count, count):
+        raise FewsenseError(
+            f"The inner-product matrix is {matrix.shape}, but there are {count} points. Give it a "
+            "row and a column for each point; it is applied to each component."
+        )
+    if (
+        not np.isfinite(matrix.data).all()
+        or abs(matrix - matrix.T).max() > 1e-10 * abs(matrix).max()
+    ):
+        raise FewsenseError(
+            "The inner-product matrix is not symmetric positive definite: it differs from its "
+            "transpose or is not finite. Assemble it without Dirichlet rows and name those nodes "
+            "with fixed=."
+        )
+    return matrix
