@@ -30,6 +30,7 @@ class Space:
         shape: the grid that the points fill in C order, if they do.
         cells: the corners of each line, triangle or tetrahedron, if the points are a mesh.
         names: a name for each coordinate.
+        units: the unit of each coordinate, or "" where it is not known.
         geographic: which two coordinates are longitude and latitude in degrees, if any are.
     """
 
@@ -43,6 +44,7 @@ class Space:
     shape: tuple[int, ...] | None = None
     cells: Any = None
     names: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
     geographic: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
@@ -55,6 +57,7 @@ class Space:
             "valid": np.broadcast_to(_flags(self.valid, count, "valid", True), (count, components)),
             "fixed": _flags(self.fixed, count, "fixed", False)[:, 0],
             "names": self.names or _default_names(points.shape[1]),
+            "units": self.units or ("",) * points.shape[1],
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
