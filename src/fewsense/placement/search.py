@@ -36,7 +36,10 @@ def search(
             "and check that samples are the first axis."
         )
     chosen = greedy(criterion, rules, list(rules.installed), count, reached)
-    return exchange(criterion, rules, chosen) if refine else chosen
+    if not refine:
+        return chosen
+    chosen = exchange(criterion, rules, chosen, reached)
+    return pruned(criterion, rules, chosen, reached) if reached and reached(chosen) else chosen
 
 
 def greedy(
@@ -61,9 +64,15 @@ def greedy(
     return chosen
 
 
-def exchange(criterion: Criterion, rules: Rules, chosen: list[int]) -> list[int]:
-    """Return the layout after each site in turn has made way for a better one, until none does."""
+def exchange(
+    criterion: Criterion, rules: Rules, chosen: list[int], reached: Reached | None = None
+) -> list[int]:
+    """Return the layout after each site in turn has made way for a better one, until none does.
+
+    Once the target is reached, no swap gives it up.
+    """
     chosen, movable = list(chosen), range(len(rules.installed), len(chosen))
+    held = reached is not None and reached(chosen)
     while movable:
         settled = 0
         for step in track(range(MOST_SWEEPS * len(movable)), "Exchanging sensors"):
@@ -73,13 +82,36 @@ def exchange(criterion: Criterion, rules: Rules, chosen: list[int]) -> list[int]
             sites, gains = criterion.scores(others, allowed)
             winner, present = best(sites, gains, allowed), gains[sites == chosen[place]]
             if len(present) and gains[winner] > present[0] + WORTHWHILE * abs(present[0]):
-                chosen[place], settled = int(sites[winner]), 0
+                swapped = [*others[:place], int(sites[winner]), *others[place:]]
+                holds = reached is not None and reached(swapped)
+                if holds or not held:
+                    chosen, held, settled = swapped, holds, 0
             settled += 1
             if settled == len(movable):
                 break
         if not criterion.widen(chosen):
             break
     return chosen
+
+
+def pruned(criterion: Criterion, rules: Rules, chosen: list[int], reached: Reached) -> list[int]:
+    """Return the smallest layout that dropping the least valuable site and exchanging leads to."""
+    while len(chosen) > max(len(rules.installed), 1):
+        movable = chosen[len(rules.installed) :]
+        least = min(movable, key=lambda site: worth(criterion, rules, chosen, site))
+        smaller = exchange(criterion, rules, [site for site in chosen if site != least], reached)
+        if not reached(smaller):
+            break
+        chosen = smaller
+    return chosen
+
+
+def worth(criterion: Criterion, rules: Rules, chosen: list[int], site: int) -> float:
+    """Return what one site of a layout gains, given all the others."""
+    alone = np.zeros(len(rules.candidates), bool)
+    alone[site] = True
+    sites, gains = criterion.scores([other for other in chosen if other != site], alone)
+    return float(gains[best(sites, gains, alone)])
 
 
 def best(sites: Indices, gains: Vector, allowed: Mask) -> int:
