@@ -59,7 +59,7 @@ def as_fields(dataset: xr.Dataset, path: Path, request: Request, alone: bool) ->
     measures = {dataset[name].encoding.get("cell_measures", "") for name in names}
     fields = dataset[names]
     if sample is None:
-        fields, sample = _one_snapshot(fields, path)
+        fields, sample = _one_snapshot(fields, request.label(path))
     elif any(fields[name].dims[0] != sample for name in names):
         fields = _chunked(fields).transpose(sample, ...)
     fields = _with_cell_weights(fields, measures)
@@ -148,11 +148,11 @@ def _field_names(
     return names
 
 
-def _one_snapshot(fields: xr.Dataset, path: Path) -> tuple[xr.Dataset, str]:
+def _one_snapshot(fields: xr.Dataset, label: str) -> tuple[xr.Dataset, str]:
     for name, coordinate in fields.coords.items():
         if coordinate.ndim == 0 and str(name).casefold() in ("time", "t", "valid_time"):
             return fields.expand_dims(str(name)), str(name)
-    return fields.expand_dims(sample=[path.stem]), "sample"
+    return fields.expand_dims(sample=[label]), "sample"
 
 
 def _with_cell_weights(fields: xr.Dataset, measures: set[str]) -> xr.Dataset:

@@ -1,6 +1,8 @@
 """Times as loggers and spreadsheets spell them. Day and month are never guessed."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 import cftime
 import dateutil.parser
@@ -46,6 +48,21 @@ def _first_cell(sheet: Sheet, column: int) -> str:
 def _is_compact_date(sheet: Sheet, column: int) -> bool:
     digits = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\.0)?", _first_cell(sheet, column))
     return bool(digits) and "dat" in sheet.header[column].casefold()
+
+
+def read_labels(sheet: Sheet, columns: list[int]) -> tuple[pd.Index, bool]:
+    """Return what those columns call each row's sample, and whether it is a time."""
+    if time_columns(sheet, columns):
+        # A long table repeats each time for every point.
+        codes = sheet.body.groupby(columns, sort=False, dropna=False).ngroup().to_numpy()
+        firsts = sheet.body[columns].iloc[np.unique(codes, return_index=True)[1]]
+        return read_times(replace(sheet, body=firsts), columns)[codes], True
+    codes, words = sheet.distinct(columns[0])
+    for kind in (int, float):
+        with suppress(ValueError):
+            if [str(kind(word)) for word in words] == words:  # 007 stays text
+                return pd.Index([kind(word) for word in words])[codes], False
+    return pd.Index(words)[codes], False
 
 
 def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:

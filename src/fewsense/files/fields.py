@@ -32,6 +32,8 @@ def open_fields(
     *,
     variables: str | Iterable[str] | None = None,
     sample_dim: str | int | None = None,
+    dims: Iterable[str] = (),
+    location: str | None = None,
     stations: PathLike | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
@@ -41,7 +43,8 @@ def open_fields(
     """Open a file, a folder, a glob or a list of them as fields, samples first.
 
     `variables` picks fields; a vector's name picks its components. `sample_dim` is the name, or
-    in a bare array the number, of the axis that counts the samples. The rest is for tables:
+    in a bare array the number, of the axis that counts the samples; `dims` names all axes of
+    such an array. `location` is "point" or "cell" on a mesh that has both. The rest is for tables:
     `stations` is a table of station names and coordinates, `day_first` settles 01/02/2024,
     `decimal` settles 1,234, `sheet` names a worksheet, and `missing` lists numbers that mark gaps.
 
@@ -54,9 +57,13 @@ def open_fields(
             f"The files are of different formats ({listed(sorted({p.suffix for p in paths}))}). "
             "Narrow the pattern to one format."
         )
+    repeated = len({path.stem for path in paths}) < len(paths)
     request = Request(
+        root=Path(os.path.commonpath([path.absolute() for path in paths])) if repeated else None,
         variables=(variables,) if isinstance(variables, str) else tuple(variables or ()),
         sample_dim=None if sample_dim is None else str(sample_dim),
+        dims=tuple(dims.split(",") if isinstance(dims, str) else dims),
+        location=location,
         stations=None if stations is None else Path(stations),
         day_first=day_first,
         decimal=decimal,

@@ -24,6 +24,7 @@ def split_unit(header: str) -> tuple[str, str]:
     name, unit = header.strip(), ""
     if not _COMPONENT.fullmatch(name) and (match := _UNIT.fullmatch(name)):
         name, unit = match[1], (match[2] or match[3] or "").strip()
+        unit = "" if ":" in unit else unit  # a remark, such as a serial number
     if match := _COMPONENT.fullmatch(name):
         name = f"{match[1]}_{_AXES[match[2] or match[3]]}"
     return name, unit

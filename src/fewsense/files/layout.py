@@ -25,6 +25,11 @@ class Layout:
 
 def split(line: str, separator: str) -> list[str]:
     """Return the cells of one line, without quotes or padding."""
+    if '"' not in line:
+        cells = line.split() if separator == " " else line.split(separator)
+        return [cell.strip() for cell in cells]
+    if separator != " " and separator not in line:
+        return [line.strip().strip('"')]
     if separator == " ":
         line = line.replace("\t", " ").strip()
     rows = csv.reader([line], delimiter=separator, skipinitialspace=True)
@@ -32,7 +37,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def find_layout(lines: list[str], known: Callable[[list[str]], int] | None) -> Layout:
-    """Find the header among a file's first lines: by the names it is `known` to hold, or by shape."""
+    """Find the header among the first lines: by the names it is `known` to hold, or by shape."""
     tables = {
         separator: [split(line, separator) for line in lines]
         for separator in _SEPARATORS

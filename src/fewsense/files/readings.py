@@ -9,7 +9,7 @@ import pandas as pd
 
 from fewsense.errors import FewsenseError, listed
 from fewsense.files.atomic import PathLike
-from fewsense.files.dates import read_times, time_columns
+from fewsense.files.dates import read_labels, time_columns
 from fewsense.files.headers import names_sample, split_unit
 from fewsense.files.request import Request
 from fewsense.files.sheets import Sheet, read_sheet
@@ -63,7 +63,7 @@ def read_readings(
     units = {n: split_unit(table.header[c])[1] for n, c in zip(names, columns, strict=True)}
     frame.attrs = {
         "notes": "\n".join(request.notes),
-        "units": {n: u for n, u in units.items() if u and ":" not in u},
+        "units": {n: u for n, u in units.items() if u},
     }
     return frame
 
@@ -164,16 +164,11 @@ def _index(table: Sheet, columns: list[int]) -> pd.Index:
     if not columns:
         return pd.RangeIndex(len(table.body))
     name = split_unit(table.header[columns[0]])[0]
-    if time_columns(table, columns):
-        times = read_times(table, columns)
-        if not times.is_unique:
-            table.request.note(f"The time {times[times.duplicated()][0]} occurs more than once.")
-        if not times.is_monotonic_increasing:
-            table.request.note("The times are not in rising order; the rows keep the file's.")
-        return times.rename(name if name.isidentifier() and len(columns) == 1 else "time")
-    labels = table.text(columns[0])
-    numbers = pd.to_numeric(labels, errors="coerce")
-    if numbers.notna().all():
-        numbers = labels.astype(numbers.dtype)
-    plain = numbers.notna().all() and (numbers.astype(str) == labels).all()
-    return pd.Index((numbers if plain else labels).tolist(), name=name or "sample")
+    labels, timed = read_labels(table, columns)
+    if not timed:
+        return labels.rename(name or "sample")
+    if not labels.is_unique:
+        table.request.note(f"The time {labels[labels.duplicated()][0]} occurs more than once.")
+    if not labels.is_monotonic_increasing:
+        table.request.note("The times are not in rising order; the rows keep the file's.")
+    return labels.rename(name if name.isidentifier() and len(columns) == 1 else "time")

@@ -4,6 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fewsense.errors import FewsenseError, listed
 
@@ -17,12 +21,15 @@ class Request:
 
     variables: tuple[str, ...] = ()
     sample_dim: str | None = None
+    dims: tuple[str, ...] = ()
+    location: str | None = None
     day_first: bool | None = None
     calendar: str | None = None
     decimal: str | None = None
     sheet: str | None = None
     stations: Path | None = None
     missing: tuple[float, ...] = ()
+    root: Path | None = None
     notes: list[str] = field(default_factory=list)
 
     def note(self, sentence: str) -> None:
@@ -30,12 +37,21 @@ class Request:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
-    def choose(self, names: Iterable[object], path: Path) -> list[str]:
+    def label(self, path: Path) -> str:
+        """Return the name of a file's sample: with its folders below `root` where names repeat."""
+        return (
+            path.stem
+            if self.root is None
+            else path.absolute().relative_to(self.root).with_suffix("").as_posix()
+        )
+
+    def choose(self, names: Iterable[object], path: Path | str) -> list[str]:
         """Return the names asked for, or all. A vector's name stands for its components."""
         known = [str(name) for name in names]
         chosen = []
         for wanted in self.variables:
-            found = [wanted] if wanted in known else components(wanted, known)
+            found = [name for name in known if name in (wanted, f"{wanted}_field")][:1]
+            found = found or components(wanted, known)
             if not found:
                 raise FewsenseError(
                     f"{path} has no variable {wanted!r}. Give {VARIABLES} one of "
@@ -56,6 +72,19 @@ def components(vector: str, names: Iterable[str]) -> list[str]:
     """Return those of the names that are components of a vector or tensor."""
     endings = {"x", "y", "z", *map(str, range(9))}
     return [name for name in names if name[:-1] == f"{vector}_" and name[-1] in endings]
+
+
+def without_markers(values: NDArray[Any], request: Request) -> NDArray[Any]:
+    """Turn the numbers that solvers and loggers write for "no value" into NaN."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if max(-low, high) >= 1e30:
+        request.note("Values of 1e30 and beyond, such as 1.797e308, are taken as gaps.")
+        values = np.where(np.abs(values) >= 1e30, np.nan, values)
+    for marker in (-9999.0, *request.missing):
+        if low <= marker <= high and (found := values == marker).any():
+            request.note(f"The value {marker:g} is taken as a gap.")
+            values = np.where(found, np.nan, values)
+    return values
 
 
 @contextmanager

@@ -20,6 +20,20 @@ def sample_dim(fields: xr.Dataset) -> str:
     return str(max(fields.data_vars.values(), key=lambda variable: variable.ndim).dims[0])
 
 
+def on_one_grid(fields: xr.Dataset) -> tuple[list[str], list[str]]:
+    """Return the fields, as opposed to flags of whole samples, and the dimensions they share."""
+    sample = sample_dim(fields)
+    dims = next(v.dims for v in sorted(fields.data_vars.values(), key=lambda v: -v.ndim))
+    names = [str(name) for name, v in fields.data_vars.items() if set(v.dims) == set(dims)]
+    others = [n for n, v in fields.data_vars.items() if n not in names and v.dtype.kind == "f"]
+    if others := [name for name in others if fields[name].dims != (sample,)]:
+        raise FewsenseError(
+            f"This format holds one grid, and {listed(others)} are on another than "
+            f"{listed(names)}. Write NetCDF, or one file for each grid."
+        )
+    return names, [str(dim) for dim in dims]
+
+
 def read_each(
     paths: list[Path], request: Request, read_one: Callable[[Path], xr.Dataset]
 ) -> xr.Dataset:
@@ -50,6 +64,7 @@ def read_each(
 
 def _join(parts: list[xr.Dataset], paths: list[Path], request: Request) -> xr.Dataset:
     sample = sample_dim(parts[0])
+    parts = [_in_station_order(part, parts[0]) for part in parts]
     for part, path in zip(parts[1:], paths[1:], strict=True):
         if difference := _difference(parts[0], part, sample):
             raise FewsenseError(
@@ -62,6 +77,16 @@ def _join(parts: list[xr.Dataset], paths: list[Path], request: Request) -> xr.Da
         parts, sample, data_vars="all", coords="minimal", compat="override", join="override"
     )
     return in_time_order(joined, request)
+
+
+def _in_station_order(part: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
+    if not all("station" in fields.coords and "point" in fields.dims for fields in (part, first)):
+        return part
+    rows = {name: row for row, name in enumerate(part["station"].to_numpy())}
+    names = first["station"].to_numpy()
+    if len(rows) < part.sizes["point"] or set(rows) != set(names):
+        return part
+    return part.isel(point=[rows[name] for name in names])
 
 
 def in_time_order(fields: xr.Dataset, request: Request) -> xr.Dataset:

@@ -24,7 +24,7 @@ from fewsense.files.layout import (
     split,
     unguard,
 )
-from fewsense.files.request import Request, reading
+from fewsense.files.request import Request, reading, without_markers
 
 Known = Callable[[list[str]], int]
 _HEADER_LINES = 200
@@ -40,6 +40,7 @@ class Sheet:
 
     path: Path
     header: list[str]
+    header_line: int
     body: pd.DataFrame
     separator: str
     decimal: str | None
@@ -49,11 +50,21 @@ class Sheet:
         """Return the error about one line."""
         return FewsenseError(f"{self.path}, line {line}: {cause}")
 
+    def distinct(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+        """Return each row's index into a column's different texts, and these; "" is empty."""
+        codes, cells = pd.factorize(self.body[column], use_na_sentinel=False)
+        words = ["" if pd.isna(cell) else unguard(str(cell).strip()) for cell in cells.tolist()]
+        merged, different = pd.factorize(np.array(words, dtype=object))
+        return merged[codes], different.tolist()
+
     def text(self, column: int) -> pd.Series:
         """Return a column as text, "" where it is empty."""
-        codes, cells = pd.factorize(self.body[column])
-        words = np.array([*(unguard(str(cell).strip()) for cell in cells), ""], dtype=object)
-        return pd.Series(words[codes], index=self.body.index, dtype=object)
+        codes, words = self.distinct(column)
+        return pd.Series(np.array(words, dtype=object)[codes], self.body.index, dtype=object)
+
+    def first_row(self) -> "Sheet":
+        """Return the sheet cut to its first row."""
+        return replace(self, body=self.body.iloc[:1])
 
     def is_numeric(self, column: int) -> bool:
         """Say whether a column is meant to hold numbers, though some cells may be mistyped."""
@@ -68,7 +79,7 @@ class Sheet:
         cells = self.body[column]
         if cells.dtype.kind in "fiu":
             return np.asarray(cells, dtype=np.float64)
-        codes, words = pd.factorize(self.text(column))
+        codes, words = self.distinct(column)
         mark = self.decimal or decimal_mark(words) or ("," if self.separator == ";" else None)
         values = np.empty(len(words))
         for index, word in enumerate(words):
@@ -108,18 +119,6 @@ class Sheet:
         lines = listed(self.body.index[rows], 5).replace("'", "")
         self.request.note(f"Skipped {what} in {self.path.name}: line {lines}.")
         return replace(self, body=self.body[~rows])
-
-
-def without_markers(values: NDArray[np.float64], request: Request) -> NDArray[np.float64]:
-    """Turn the numbers that solvers and loggers write for "no value" into NaN."""
-    marked = np.abs(values) >= 1e30
-    if marked.any():
-        request.note("Values of 1e30 and beyond, such as 1.797e308, are taken as gaps.")
-    for marker in (-9999.0, *request.missing):
-        if (found := values == marker).any():
-            request.note(f"The value {marker:g} is taken as a gap.")
-            marked |= found
-    return np.where(marked, np.nan, values) if marked.any() else values
 
 
 def read_text(path: Path, request: Request, known: Known | None = None) -> bytes:
@@ -191,6 +190,7 @@ def parse(
     *,
     known: Known | None = None,
     layout: Layout | None = None,
+    lines_before: int = 0,
 ) -> Sheet:
     """Parse the text of a table, whose layout is found unless its format fixes it."""
     if request.decimal not in (None, ".", ","):
@@ -203,7 +203,16 @@ def parse(
         rows = [split(line, layout.separator) for line in lines[layout.line + 1 :]]
         decimal = request.decimal or decimal_mark(cell for row in rows for cell in row[:50])
         body = _body(content, layout, rows, decimal)
-    sheet = Sheet(path, layout.header, body, layout.separator, decimal, request)
+    body.index += lines_before
+    sheet = Sheet(
+        path,
+        layout.header,
+        layout.line + 1 + lines_before,
+        body,
+        layout.separator,
+        decimal,
+        request,
+    )
     width = len(layout.header)
     sheet = _without_remarks(sheet)
     for column in range(width, body.shape[1]):
@@ -211,7 +220,7 @@ def parse(
         if len(beyond := beyond[beyond.astype(str).str.strip() != ""]):
             raise sheet.error(
                 beyond.index[0],
-                f"the row has more cells than the {width} in the header (line {layout.line + 1}). "
+                f"the row has more cells than the {width} in the header (line {sheet.header_line}). "
                 "Name every column, and quote cells that hold the separator.",
             )
     if sheet.body.empty:
@@ -225,7 +234,7 @@ def _body(
     width = max([len(layout.header), *map(len, rows)])
     # Read as numbers, the labels 007 and 1.10 would change.
     labels = re.compile(
-        r"(?i)(station|site|sensor|probe|sample|case|label|name)([ _]?(id|name))?|id"
+        r"(?i)(station|site|sensor|probe|stn|location|sample|case|label|name)([ _]?(id|name|code))?|id"
     )
     start = re.match(rb"(?:[^\r\n]*(?:\r\n?|\n|$)){%d}" % (layout.line + 1), content)
     while True:

@@ -1,0 +1,198 @@
+"""VTK files and series, XDMF and OpenFOAM cases, through PyVista."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fewsense.errors import FewsenseError, listed, optional, unknown
+from fewsense.files.mesh import mesh_coordinates, simplices
+from fewsense.files.points import Columns, Snapshot, field_name, gather
+from fewsense.files.request import VARIABLES, Request, component_names, reading, without_markers
+from fewsense.progress import track
+
+__all__ = ["read", "simplices"]
+
+
+@dataclass(frozen=True)
+class _Step:
+    path: Path
+    time: float | None
+    mesh: Any
+
+    @property
+    def source(self) -> str:
+        return str(self.path) if self.time is None else f"{self.path} at time {self.time:g}"
+
+
+def read(paths: list[Path], request: Request) -> xr.Dataset:
+    """Read every step of every file onto the first one's mesh."""
+    files = paths if len(paths) == 1 else track(paths, "Reading files", len(paths))
+    steps = chain.from_iterable(_steps(path) for path in files)
+    first = next(steps)
+    on_cells = _on_cells(first, request)
+    pyvista = optional("pyvista", "vtk")
+    regular = isinstance(first.mesh, pyvista.ImageData | pyvista.RectilinearGrid) and not on_cells
+    shape = tuple(first.mesh.dimensions[::-1]) if regular else ()
+    bare = first.mesh.copy(deep=False)
+    bare.clear_data()
+    grid = None if regular else bare.cast_to_unstructured_grid()
+    places = np.array(bare.cell_centers().points if on_cells else bare.points)
+    positions = dict(zip("xyz", places.T, strict=True))
+    structure = _structure(first.mesh)
+
+    def snapshot(step: _Step) -> Snapshot:
+        _check_mesh(first, structure, step, request)
+        values = _values(step, on_cells, request)
+        return Snapshot(
+            step.source, request.label(step.path), positions, values, {}, step.time, shape
+        )
+
+    fields = gather(map(snapshot, chain([first], steps)), request, by_node=True)
+    if grid is None or not grid.n_cells:
+        return fields
+    return fields.assign_coords(mesh_coordinates(grid, on_cells, request))
+
+
+@contextmanager
+def _loudly(path: Path) -> Iterator[None]:
+    """Raise what VTK would only print before it returns half a mesh."""
+    pyvista = optional("pyvista", "vtk")
+    with reading(path, "a mesh"), pyvista.vtk_verbosity("off"):
+        with pyvista.VtkErrorCatcher(send_to_logging=False) as catcher:
+            yield
+        for event in catcher.events:
+            if event.kind == "ERROR" or re.search("(?i)error|mismatch", event.alert):
+                raise OSError(event.alert)
+
+
+def _steps(path: Path) -> Iterator[_Step]:
+    with _loudly(path):
+        reader = _reader(path)
+        times = list(getattr(reader, "time_values", ()))
+    for time in track(times, "Reading steps", len(times)) if len(times) > 1 else times or [None]:
+        with _loudly(path):
+            if time is not None:
+                reader.set_active_time_value(time)
+            mesh = _one_mesh(reader.read(), path)
+        stamps = [mesh.field_data[key] for key in ("TimeValue", "TIME") if key in mesh.field_data]
+        yield _Step(path, float(stamps[0][0]) if time is None and stamps else time, mesh)
+
+
+def _reader(path: Path) -> Any:
+    pyvista = optional("pyvista", "vtk")
+    if not (path.is_dir() or path.suffix == ".foam"):
+        return pyvista.get_reader(path)
+    case = path if path.is_dir() else path.parent
+    reader = pyvista.POpenFOAMReader(case / "system" / "controlDict")
+    if (case / "processor0").is_dir() and len(reader.time_values) <= 1:
+        reader.case_type = "decomposed"
+    reader.cell_to_point_creation = False  # the solver's values are the cells'
+    reader.disable_all_patch_arrays()
+    reader.enable_patch_array("internalMesh")
+    return reader
+
+
+def _one_mesh(data: Any, path: Path) -> Any:
+    pyvista = optional("pyvista", "vtk")
+    blocks = data.recursive_iterator() if isinstance(data, pyvista.MultiBlock) else [data]
+    blocks = [b for b in blocks if b is not None and b.n_points and (b.point_data or b.cell_data)]
+    if not blocks:
+        raise FewsenseError(f"{path} holds no point or cell data. Export it with its fields.")
+    if len(blocks) > 1:
+        return pyvista.MultiBlock(blocks).combine(merge_points=False)
+    return blocks[0].copy(deep=False)  # readers reuse their output for the next step
+
+
+def _arrays(data: Any, request: Request) -> Columns:
+    """Return the scalars and the components of every numeric array that is not VTK's own."""
+    columns = {}
+    for name, array in data.items():
+        if array.dtype.kind in "fiu" and not name.startswith("vtk"):
+            table = np.asarray(array).reshape(len(array), -1)
+            names = component_names(name, table.shape[1])
+            columns |= {field_name(n, request): c for n, c in zip(names, table.T, strict=True)}
+    return columns
+
+
+def _on_cells(step: _Step, request: Request) -> bool:
+    if request.location not in (None, "point", "cell"):
+        raise unknown("location", request.location, ["point", "cell"])
+    if request.location:
+        return request.location == "cell"
+    nodal, cellular = (
+        list(_arrays(data, Request())) for data in (step.mesh.point_data, step.mesh.cell_data)
+    )
+    wanted = set(request.choose(dict.fromkeys(nodal + cellular), step.path))
+    if not request.variables and nodal and cellular:
+        request.note(
+            f"Read the point data and skipped the cell data {listed(cellular)}; name it with "
+            f"{VARIABLES} or location='cell' (--location)."
+        )
+    elif not (wanted <= set(nodal) or wanted <= set(cellular)):
+        raise FewsenseError(
+            f"{step.path} has {listed(nodal)} on its nodes and {listed(cellular)} on its cells. "
+            f"Give {VARIABLES} only one kind."
+        )
+    return not nodal or (bool(request.variables) and not wanted <= set(nodal))
+
+
+def _values(step: _Step, on_cells: bool, request: Request) -> Columns:
+    data = step.mesh.cell_data if on_cells else step.mesh.point_data
+    arrays = _arrays(data, request)
+    values = {}
+    for name in request.choose(arrays, step.source):
+        column = arrays[name]
+        values[name] = without_markers(
+            column if column.dtype.kind == "f" else column.astype(float), request
+        )
+    if (
+        "vtkValidPointMask" in data
+        and not (valid := np.asarray(data["vtkValidPointMask"]) > 0).all()
+    ):
+        request.note("Points with vtkValidPointMask = 0 are taken as gaps.")
+        values = {name: np.where(valid, column, np.nan) for name, column in values.items()}
+    return values
+
+
+def _structure(mesh: Any) -> list[Any]:
+    """Return what must be equal in two meshes with the same connectivity."""
+    if hasattr(mesh, "dimensions"):
+        return [mesh.dimensions]
+    if hasattr(mesh, "cell_connectivity"):
+        return [mesh.cell_connectivity, mesh.celltypes]
+    return [mesh.verts, mesh.lines, mesh.faces, mesh.strips]
+
+
+def _place(mesh: Any) -> Any:
+    if hasattr(mesh, "spacing"):  # an image's points are implied, and costly to list
+        return mesh.bounds
+    return (
+        np.concatenate([mesh.x, mesh.y, mesh.z]) if mesh.IsA("vtkRectilinearGrid") else mesh.points
+    )
+
+
+def _check_mesh(first: _Step, structure: list[Any], step: _Step, request: Request) -> None:
+    ours, theirs = first.mesh, step.mesh
+    other = _structure(theirs)
+    if not (
+        ours.n_points == theirs.n_points
+        and len(structure) == len(other)
+        and all(map(np.array_equal, structure, other))
+    ):
+        raise FewsenseError(
+            f"The mesh of {step.source} ({theirs.n_points:,} nodes, {theirs.n_cells:,} cells) has "
+            f"another connectivity than that of {first.source} ({ours.n_points:,} nodes, "
+            f"{ours.n_cells:,} cells). Resample all snapshots onto one mesh first."
+        )
+    if not np.array_equal(_place(ours), _place(theirs)):
+        request.note(
+            "The nodes move but the connectivity stays, so snapshots are matched node by node, on "
+            "the first snapshot's coordinates."
+        )
