@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fewsense.arrays import Array, Indices, Mask, Matrix, non_negative
+from fewsense.arrays import Array, Indices, Mask, Matrix, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError
 from fewsense.records import stored
+from fewsense.sensors.interpolation import point_values, positions_in
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
 
@@ -37,6 +38,52 @@ class Sensors:
             indices = site_indices(indices, count, "point")
             entries, positions = site_rows(indices, width), space.points[indices]
         return cls(space, selection(entries, space.size), positions, width)
+
+    @classmethod
+    def at(cls, space: Space, coordinates: Any) -> "Sensors":
+        """Return probes that read every component at any (count, dimensions) positions.
+
+        The field is multilinear on a grid, and linear in the cells of a mesh or in the Delaunay
+        cells of scattered points. Masked corners are left out and the rest share their weight.
+        """
+        positions = positions_in(space, coordinates, "The sensors' positions")
+        return cls(space, point_values(space, positions), positions, space.components)
+
+    @classmethod
+    def from_matrix(
+        cls, space: Space, matrix: Any, positions: Any = None, *, width: int = 1
+    ) -> "Sensors":
+        """Return any functionals of the flat field, with `width` consecutive rows to a site.
+
+        Without `positions`, a site is at the centre of the points that it reads.
+        """
+        width = whole_number(width, "width")
+        rows = _functionals(matrix, space.size, width)
+        if positions is None:
+            positions = _centres(space, rows, width)
+        positions = positions_in(space, positions, "positions")
+        if len(positions) * width != rows.shape[0]:
+            raise FewsenseError(
+                f"Give a position for each of the {rows.shape[0] // width} sites; got "
+                f"{len(positions)}."
+            )
+        return cls(space, rows, positions, width)
+
+    def union(self, *others: "Sensors") -> "Sensors":
+        """Return the sites of all, in order. Narrower sites are padded with empty rows."""
+        parts, space = (self, *others), self.space
+        for part in others:
+            if part.space.size != space.size or not np.array_equal(part.space.points, space.points):
+                raise FewsenseError("These sensors are in different spaces. Use one Space.")
+        width = max(part.width for part in parts)
+        matrix = sparse.vstack([part._padded(width) for part in parts], format="csr")
+        return Sensors(space, matrix, np.vstack([part.positions for part in parts]), width)
+
+    def _padded(self, width: int) -> sparse.csr_array:
+        lengths = np.diff(self.matrix.indptr).reshape(-1, self.width)
+        ends = np.pad(lengths, ((0, 0), (0, width - self.width))).cumsum()
+        parts = (self.matrix.data, self.matrix.indices, np.append(0, ends))
+        return sparse.csr_array(parts, shape=(len(ends), self.space.size))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -117,6 +164,36 @@ class Sensors:
     def _is_identity(self) -> bool:
         entries, size = self.entries, self.space.size
         return entries is not None and len(entries) == size and bool((np.diff(entries) == 1).all())
+
+
+def _functionals(matrix: Any, size: int, width: int) -> sparse.csr_array:
+    if not sparse.issparse(matrix):
+        matrix = np.atleast_2d(numbers(matrix, "The matrix of functionals"))
+    if matrix.shape[1:] != (size,) or not matrix.shape[0] or matrix.shape[0] % width:
+        raise FewsenseError(
+            f"The matrix of functionals has shape {matrix.shape}. Give it {width} row(s) for each "
+            f"site and a column for each of the {size} entries of the flat field."
+        )
+    rows = sparse.csr_array(matrix, copy=True)
+    rows.data = numbers(rows.data, "The matrix of functionals")
+    if not np.isfinite(rows.data).all():
+        raise FewsenseError("The matrix of functionals has NaN or infinite entries. Correct them.")
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
+
+
+def _centres(space: Space, rows: sparse.csr_array, width: int) -> Matrix:
+    """Return the mean position of what each site reads; longitudes are averaged as directions."""
+    parts = (np.abs(rows.data), rows.indices // space.components, rows.indptr[::width])
+    weights = sparse.csr_array(parts, shape=(rows.shape[0] // width, len(space.points)))
+    totals = weights @ np.ones((len(space.points), 1))
+    centres = weights @ space.points / np.where(totals > 0, totals, 1.0)
+    if space.geographic is not None:
+        longitudes = space.points[:, space.geographic[0]]
+        mean = np.angle(weights @ np.exp(1j * np.radians(longitudes)), deg=True)
+        centres[:, space.geographic[0]] = mean % 360 if longitudes.max() > 180 else mean
+    return centres
 
 
 def site_rows(sites: Any, width: int) -> Indices:

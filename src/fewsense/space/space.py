@@ -1,7 +1,8 @@
 """The points of a field, its components, and the inner product that measures it."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
-from fewsense.errors import FewsenseError
+from fewsense.errors import FewsenseError, unknown
 from fewsense.records import stored
-
-EARTH_RADIUS_KM = 6371.0088
+from fewsense.space.grids import EARTH_RADIUS_KM, Grid
+from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
+from fewsense.space.norms import NORMS, assembled
 
 
 @stored("space")
@@ -32,6 +34,7 @@ class Space:
         names: a name for each coordinate.
         units: the unit of each coordinate, or "" where it is not known.
         geographic: which two coordinates are longitude and latitude in degrees, if any are.
+        norm: the name of the norm, which is stated with every β.
     """
 
     points: Matrix
@@ -46,6 +49,7 @@ class Space:
     names: tuple[str, ...] = ()
     units: tuple[str, ...] = ()
     geographic: tuple[int, int] | None = None
+    norm: str = ""
 
     def __post_init__(self) -> None:
         points = coordinates(self.points, "points")
@@ -63,8 +67,88 @@ class Space:
             object.__setattr__(self, name, value)
         if self.shape is not None and prod(self.shape) != count:
             raise FewsenseError(f"A grid of shape {self.shape} does not have {count} points.")
+        if self.norm in ("", "Euclidean", "weighted L²", "given matrix"):
+            given = "given matrix" if self.coupled else "weighted L²"
+            object.__setattr__(self, "norm", "Euclidean" if self.inner is None else given)
         if self.coupled:
-            self._factor  # noqa: B018  # only a factorisation proves that it is definite
+            self._factors  # noqa: B018  # only a factorisation proves that it is definite
+
+    @classmethod
+    def grid(
+        cls, axes: Sequence[Any], inner: str = "l2", *, length: float | None = None, **details: Any
+    ) -> "Space":
+        """Return the space on the product of some axes; `valid=` may have the grid's shape."""
+        lines = [numbers(axis, "axes") for axis in axes]
+        if not lines or any(line.ndim != 1 for line in lines):
+            raise FewsenseError("Give a list with the coordinates along each axis, such as [x, y].")
+        shape = tuple(len(line) for line in lines)
+        points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(lines))
+        if np.shape(details.get("valid", ()))[: len(shape)] == shape:
+            details["valid"] = np.reshape(details["valid"], (len(points), -1))
+        return cls(points, shape=shape, **details).with_inner(inner, length)
+
+    @classmethod
+    def mesh(
+        cls,
+        points: Any,
+        cells: Any,
+        inner: str = "l2",
+        *,
+        length: float | None = None,
+        **details: Any,
+    ) -> "Space":
+        """Return the space of piecewise linear fields on lines, triangles or tetrahedra."""
+        return cls(points, cells=np.asarray(cells), **details).with_inner(inner, length)
+
+    def with_inner(self, inner: str, length: float | None = None) -> "Space":
+        """Return these points with the inner product "euclidean", "l2", "h1" or "h1_0".
+
+        H¹ is ∫uv + length² ∫∇u·∇v and links nothing across a mask. `length` is by default the
+        longest side of the domain, so that β does not depend on the coordinates' unit. H¹₀ is
+        ∫∇u·∇v, for fields that are zero on the boundary and at masked points.
+        """
+        if not isinstance(inner, str) or inner not in NORMS:
+            raise unknown("inner product", inner, NORMS)
+        if inner == "euclidean":
+            return replace(self, inner=None, fixed=None, norm="")
+        if self._given_geometry is None:
+            raise FewsenseError(
+                f"The {NORMS[inner]} norm needs a grid or a mesh, and these points are neither. "
+                "Give cells, or the inner product's own weights or matrix."
+            )
+        if length is None:
+            length = np.ptp(self.embed(self.points), axis=0).max()
+        valid, length = self.valid.any(axis=1), float(non_negative(length, "length"))
+        matrix, fixed = assembled(inner, self._given_geometry, valid, length)
+        space = replace(self, inner=matrix, fixed=fixed, norm=NORMS[inner])
+        space.__dict__["_given_geometry"] = self._given_geometry
+        return space
+
+    @cached_property
+    def geometry(self) -> Grid | Mesh | None:
+        """What lies between the points: their grid or mesh, or else their Delaunay cells."""
+        if self._given_geometry is not None:
+            return self._given_geometry
+        nodes = self.embed(self.points)
+        cells = delaunay_cells(nodes, self._spherical)
+        if cells is None:
+            return None
+        cells = linked_cells(cells, self.inner) if self.coupled else cells
+        return Mesh.of(nodes, cells, self._spherical)
+
+    @cached_property
+    def _given_geometry(self) -> Grid | Mesh | None:
+        if self.cells is not None:
+            return Mesh.of(self.embed(self.points), self.cells, self._spherical)
+        shape = tuple(length for length in self.shape or () if length > 1)
+        grid = Grid.of(self.points, shape, self.geographic)
+        if grid is None and 2 <= len(shape) <= min(self.points.shape[1], 3):  # curvilinear
+            return Mesh.of(self.embed(self.points), grid_cells(shape), self._spherical)
+        return grid
+
+    @property
+    def _spherical(self) -> bool:
+        return self.geographic is not None and self.points.shape[1] == 2
 
     @property
     def size(self) -> int:
@@ -111,7 +195,7 @@ class Space:
         fields = np.where(self.valid.ravel(), fields, 0.0)
         if not self.coupled:
             return fields * self.weights
-        return self._by_component(lambda columns: self.inner @ columns, fields, self.scales)
+        return self._by_component([self.inner.dot] * self.components, fields, self.scales)
 
     def solve(self, functionals: Matrix) -> Matrix:
         """Return the Riesz representer G⁻¹ℓ of each row ℓ."""
@@ -120,7 +204,8 @@ class Space:
             raise FewsenseError("Representers need positive weights. Mask what has weight zero.")
         if not self.coupled:
             return np.divide(functionals, self.weights, np.zeros(functionals.shape), where=free)
-        return self._by_component(self._factor.solve, functionals * free, 1 / self.scales) * free
+        solvers = [factor.solve for factor in self._factors]
+        return self._by_component(solvers, functionals * free, 1 / self.scales)
 
     def norms(self, fields: Any) -> Vector:
         """Return the norm of each field."""
@@ -136,39 +221,47 @@ class Space:
         globe = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
         return np.hstack([EARTH_RADIUS_KM * globe, np.delete(positions, self.geographic, axis=1)])
 
-    def _by_component(self, operator: Any, fields: Matrix, factors: Vector) -> Matrix:
-        count = len(self.points)
-        rows = fields.reshape(-1, count, self.components).transpose(0, 2, 1).reshape(-1, count)
-        result = operator(rows.T).T.reshape(-1, self.components, count) * factors[:, None]
-        return result.transpose(0, 2, 1).reshape(fields.shape)
+    def _by_component(self, operators: list[Any], fields: Matrix, factors: Vector) -> Matrix:
+        parts = fields.reshape(-1, len(self.points), self.components)
+        result = np.empty(parts.shape)
+        for component, (operator, factor) in enumerate(zip(operators, factors, strict=True)):
+            np.multiply(operator(parts[..., component].T).T, factor, out=result[..., component])
+        return result.reshape(fields.shape)
 
     @cached_property
-    def _factor(self) -> Any:
-        """The sparse factors of G, with fixed and masked points decoupled."""
-        from scipy.sparse.linalg import splu
+    def _factors(self) -> list[Any]:
+        """The sparse factors of G for each component; those with the same mask share them."""
+        masks = [valid & ~self.fixed for valid in self.valid.T]
+        distinct = {mask.tobytes(): mask for mask in masks}
+        factors = {key: _factorised(self.inner, mask) for key, mask in distinct.items()}
+        return [factors[mask.tobytes()] for mask in masks]
 
-        matrix, free = self.inner, self.valid.any(axis=1) & ~self.fixed
-        if not free.all():
-            keep = sparse.diags_array(free.astype(float))
-            matrix = keep @ matrix @ keep + sparse.diags_array((~free).astype(float))
-        try:
-            factor = splu(
-                sparse.csc_array(matrix),
-                permc_spec="MMD_AT_PLUS_A",
-                diag_pivot_thresh=0.0,
-                options={"SymmetricMode": True},
-            )
-            # Without row exchanges, the pivots have the signs of the eigenvalues.
-            pivots = factor.U.diagonal()[factor.perm_c]
-            least = 100 * EPSILON * np.sqrt(len(free)) * np.abs(matrix.diagonal())
-            if np.array_equal(factor.perm_r, factor.perm_c) and (pivots > least).all():
-                return factor
-        except RuntimeError:  # exactly singular
-            pass
-        raise FewsenseError(
-            "The inner-product matrix is not positive definite. A bare stiffness matrix is "
-            "singular: add the mass matrix, or name the Dirichlet nodes with fixed=."
+
+def _factorised(matrix: sparse.csr_array, free: Mask) -> Any:
+    """Return the sparse factors of a matrix, with the points that are not free decoupled."""
+    from scipy.sparse.linalg import splu
+
+    if not free.all():
+        keep = sparse.diags_array(free.astype(float))
+        matrix = keep @ matrix @ keep + sparse.diags_array((~free).astype(float))
+    try:
+        factor = splu(
+            sparse.csc_array(matrix),
+            permc_spec="MMD_AT_PLUS_A",
+            diag_pivot_thresh=0.0,
+            options={"SymmetricMode": True},
         )
+        # Without row exchanges, the pivots have the signs of the eigenvalues.
+        pivots = factor.U.diagonal()[factor.perm_c]
+        least = 100 * EPSILON * np.sqrt(len(free)) * np.abs(matrix.diagonal())
+        if np.array_equal(factor.perm_r, factor.perm_c) and (pivots > least).all():
+            return factor
+    except RuntimeError:  # exactly singular
+        pass
+    raise FewsenseError(
+        "The inner-product matrix is not positive definite. A bare stiffness matrix is "
+        "singular: add the mass matrix, or name the Dirichlet nodes with fixed=."
+    )
 
 
 def coordinates(values: Any, name: str) -> Matrix:

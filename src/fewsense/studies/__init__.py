@@ -1,0 +1,1 @@
+"""The papers' experiments, each redrawn as figures and tables."""
