@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from fewsense.bases import Basis as Basis
     from fewsense.errors import FewsenseError as FewsenseError
     from fewsense.estimation.linear import Estimator as Estimator
+    from fewsense.files.fields import open_fields as open_fields
+    from fewsense.files.model_file import load as load
+    from fewsense.files.model_file import save as save
+    from fewsense.fitting.fit import fit as fit
+    from fewsense.model import Model as Model
+    from fewsense.model import Result as Result
     from fewsense.placement.place import place as place
     from fewsense.priors import Prior as Prior
     from fewsense.sensors import Sensors as Sensors
@@ -20,6 +26,12 @@ _HOMES = {
     "Basis": "bases",
     "Estimator": "estimation.linear",
     "FewsenseError": "errors",
+    "Model": "model",
+    "Result": "model",
+    "fit": "fitting.fit",
+    "load": "files.model_file",
+    "open_fields": "files.fields",
+    "save": "files.model_file",
     "Prior": "priors",
     "Sensors": "sensors",
     "Space": "space",

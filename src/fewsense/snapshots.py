@@ -63,6 +63,12 @@ class Snapshots:
         """Return where the first snapshot has values, as (points, components)."""
         return np.stack([~np.isnan(_loaded(part[:1])[0]) for part in self.parts], axis=1)
 
+    def counts(self) -> Matrix:
+        """Return how many snapshots have a value at each of (points, components)."""
+        return self.sweep(_count_block, rows=1, label="Looking for gaps")[1].reshape(
+            self.points, -1
+        )
+
     def rows(self, samples: slice = slice(None)) -> Matrix:
         """Return whole snapshots in float64, as (samples, points × components)."""
         parts = [_loaded(part[samples]) for part in self.parts]
@@ -102,6 +108,10 @@ class Snapshots:
         for term, (component, _, _) in zip(terms, jobs, strict=True):
             totals[component] = totals[component] + term
         return totals, output.reshape(rows, self.points * self.components)
+
+
+def _count_block(values: Array) -> tuple[float, Matrix]:
+    return 0.0, len(values) - np.isnan(values).sum(axis=0, keepdims=True)
 
 
 def _usable(part: Any) -> Any:

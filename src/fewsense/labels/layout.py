@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from fewsense.arrays import Array, Vector, non_negative
+from fewsense.bases.survey import GapsError
 from fewsense.errors import FewsenseError, listed
 from fewsense.labels import geometry
 from fewsense.labels.containers import bare, check_units, fields_of, frame_array
@@ -104,8 +105,8 @@ class Layout:
                 return coord.values
         return None
 
-    def space(self, examples: Snapshots, weights: Any = None) -> Space:
-        """Return the space of the fields, masked where the first example is NaN."""
+    def space(self, examples: Snapshots, weights: Any = None, valid: Any = None) -> Space:
+        """Return the space of the fields, by default masked where the first example is NaN."""
         axes = self.given or geometry.positions(self.coords, self.sizes)
         attrs = [axis.attrs for axis in axes.values()]
         globe = geometry.geographic(list(axes), attrs)
@@ -116,7 +117,10 @@ class Layout:
         elif globe is not None:
             lon, lat = (list(axes.values())[index] for index in globe)
             weights = geometry.globe_weights(lon, lat, self.sizes)
-        valid = examples.present()
+        valid = examples.present() if valid is None else valid
+        if not valid.any(axis=0).all():
+            empty = np.array(self.components)[~valid.any(axis=0)]
+            raise GapsError(f"{listed(empty)} is NaN everywhere. Check the selection that made it.")
         if weights is not None:
             weights = non_negative(np.where(valid.any(axis=1), weights, 0.0), "weights")
             weights = weights / (weights[weights > 0].mean() if weights.any() else 1.0)

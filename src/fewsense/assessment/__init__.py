@@ -1,0 +1,1 @@
+"""How good an estimate is, and how good it will be on new data."""

@@ -1,0 +1,75 @@
+"""The noise of the readings, however it was given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fewsense.arrays import Matrix, Vector, non_negative
+from fewsense.errors import FewsenseError, listed
+from fewsense.fitting.examples import Examples, amounts, components_named, per_variable
+from fewsense.sensors import Sensors
+
+DEFAULT_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Standard deviations.
+
+    Attributes:
+        typical: one for each component. Placement uses these: it cannot know who goes where.
+        each: levels for single sensors, as an array in rank order or a mapping by name.
+    """
+
+    typical: Vector
+    each: Any = None
+    notes: tuple[str, ...] = ()
+
+    def of(self, sensors: Sensors, names: Sequence[str]) -> Matrix:
+        """Return the (sensors, components) levels of the final layout."""
+        each = self.typical[None] if self.each is None else self.each
+        if isinstance(each, Mapping):
+            if set(map(str, each)) != set(names):
+                raise FewsenseError(
+                    f"noise names {listed(each)}, which are neither variables nor exactly the "
+                    f"sensors {listed(names)}. Name variables, or every sensor."
+                )
+            by_name = {str(name): level for name, level in each.items()}
+            each = np.array([by_name[name] for name in names]).reshape(len(names), -1)
+        return sensors.noise_levels(each)
+
+
+def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
+    """Return the noise given, with 1% of its variation for any variable that has none."""
+    layout, width = examples.layout, examples.space.components
+    default = DEFAULT_SHARE * examples.fluctuations
+    noise = (
+        noise.to_dict() if isinstance(noise, pd.Series) and noise.index.dtype.kind == "O" else noise
+    )
+    if noise is None or (isinstance(noise, Mapping) and _names_variables(noise, examples)):
+        typical = per_variable(layout, noise, "noise", default)
+        named = {c for key in noise or () for c in components_named(layout, key)}
+        assumed = "" if len(named) == width else " Where none was given, it is 1% of the variation."
+        return Noise(typical, None, (f"Noise: {amounts(layout, typical)}.{assumed}",))
+    levels = non_negative(list(noise.values()) if isinstance(noise, Mapping) else noise, "noise")
+    shared = levels.shape in ((), (1,), (width,), (1, width)) and not isinstance(noise, Mapping)
+    if shared and not (levels.shape == (width,) and count == width):
+        typical = np.broadcast_to(levels.ravel(), width)
+        return Noise(typical, None, (f"Noise: {amounts(layout, typical)}.",))
+    fits = levels.shape[1:] in ((), (1,), (width,)) and count in (None, len(levels))
+    if not fits and not isinstance(noise, Mapping):
+        raise FewsenseError(
+            f"noise has shape {levels.shape}. Give one number, or one for each of the {count} "
+            f"sensors or {width} variable(s)."
+        )
+    typical = np.broadcast_to(np.sqrt(np.mean(levels**2, axis=0)), width)
+    note = f"Noise for each sensor, typically {amounts(layout, typical)}."
+    return Noise(typical, noise if isinstance(noise, Mapping) else levels, (note,))
+
+
+def _names_variables(noise: Mapping[Any, Any], examples: Examples) -> bool:
+    known = {*examples.layout.components, *(v.name for v in examples.layout.variables)}
+    return not noise or any(str(key) in known for key in noise)
