@@ -16,7 +16,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     target = Path(path)
     if not target.parent.is_dir():
         raise FewsenseError(f"The folder of {target} does not exist. Create {target.parent} first.")
+    # A VTK series keeps its steps in a folder of its own name.
+    folder = (target.with_suffix("") if target.suffix == ".pvd" else target).resolve()
     for source in map(Path, inputs):
+        if folder in source.resolve().parents:
+            raise FewsenseError(f"{folder} holds the input {source}. Name another output.")
         if target.exists() and source.exists() and target.samefile(source):
             raise FewsenseError(
                 f"{target} is an input and would be overwritten. Name another output."

@@ -68,8 +68,8 @@ def name_axes(
     if len([reading for reading in readings if "point" not in reading.values()]) > 1:
         order = ", ".join(name for _, name in sorted(readings[0].items()))
         request.note(
-            f"Axes of equal length were taken in the order ({order}); if that is wrong, the sensors "
-            f"will be mirrored, so name them with {DIMS}."
+            f"Axes of equal length were taken in the order ({order}); if that is wrong, the "
+            f"sensors will be mirrored, so name them with {DIMS}."
         )
     return readings[0]
 

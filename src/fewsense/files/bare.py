@@ -13,6 +13,7 @@ from xarray.core import indexing
 
 from fewsense.errors import FewsenseError, listed
 from fewsense.files.axes import DIMS, Clues, name_axes, separated
+from fewsense.files.cf import decode
 from fewsense.files.headers import POSITIONS, names_sample, names_time, position
 from fewsense.files.mesh import SIMPLEX_TYPES, cell_coordinates
 from fewsense.files.points import field_name
@@ -63,7 +64,7 @@ def _fields(contents: Contents, path: Path, request: Request, many: bool) -> xr.
         own = name if [_short(n) for n in candidates].count(_short(name)) > 1 else _short(name)
         attributes = contents.attributes.get(name, {})
         variables |= _variables(field_name(own, request), arrays[name], axes, attributes, clues)
-    fields = xr.decode_cf(xr.Dataset(variables), decode_times=False, decode_timedelta=False)
+    fields = decode(xr.Dataset(variables), request)
     if request.variables and set(request.variables) <= set(fields.data_vars):
         fields = fields[list(request.variables)]
     return _labelled(fields, named, clues, path, request)

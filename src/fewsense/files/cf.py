@@ -19,6 +19,9 @@ def decode(raw: xr.Dataset, request: Request) -> xr.Dataset:
     """Apply fill values, packing and calendars, lazily."""
     times = {}
     for name, variable in raw.variables.items():
+        if request.missing and name in raw.data_vars and variable.dtype.kind in "fiu":
+            markers = np.append(variable.attrs.get("missing_value", []), request.missing)
+            variable.attrs["missing_value"] = markers.astype(variable.dtype)
         units = str(variable.attrs.get("units", ""))
         if re.search(r"since\s+0+-", units):  # of the real calendars, only ISO's has a year 0
             calendar = variable.attrs.get("calendar", "standard").lower()
@@ -57,7 +60,8 @@ def as_fields(dataset: xr.Dataset, path: Path, request: Request, alone: bool) ->
     sample = _sample_dim(dataset, path, request, alone)
     names = _field_names(dataset, sample, path, request)
     measures = {dataset[name].encoding.get("cell_measures", "") for name in names}
-    fields = dataset[names]
+    mesh = {name: c.variable for name, c in dataset.coords.items() if str(name).startswith("mesh_")}
+    fields = dataset[names].assign_coords(mesh)
     if sample is None:
         fields, sample = _one_snapshot(fields, request.label(path))
     elif any(fields[name].dims[0] != sample for name in names):

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import cftime
 import dateutil.parser
@@ -24,12 +25,13 @@ _CLOCK = re.compile(
     r"\s*(Z|UTC|GMT)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
 )
 _DATE_THEN_CLOCK = re.compile(r"(.*?)(?:[T ,_]+(\d\d?:\d\d.*))?", re.DOTALL)
+_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _DAY_FIRST = "day_first=True or False (--day-first, --no-day-first)"
 Day = tuple[int, int, int]
 
 
 def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
-    """Return the column that holds the time, or a date's and a clock's, or none."""
+    """Return the column that holds the time, a date's and a clock's, year to day, or none."""
     firsts = {column: _first_cell(sheet, column) for column in among}
     named = [column for column in among if names_time(split_unit(sheet.header[column])[0])]
     dates = [c for c in dict.fromkeys(named + among) if _DATE.match(firsts[c])]
@@ -37,12 +39,15 @@ def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
     dates = dates or [c for c in named if _is_compact_date(sheet, c)]
     if dates:
         return dates[:1] if ":" in firsts[dates[0]] else dates[:1] + clocks[:1]
-    return (named or clocks)[:1]
+    headers = {sheet.header[column].casefold(): column for column in among}
+    parts = [headers[part] for part in takewhile(headers.__contains__, _PARTS)]
+    return parts if len(parts) >= 3 else (named or clocks)[:1]
 
 
 def _first_cell(sheet: Sheet, column: int) -> str:
-    line = sheet.body[column].first_valid_index()
-    return "" if line is None else str(sheet.body[column][line]).strip()
+    cells = sheet.body[column]
+    cells = cells if pd.notna(cells.iat[0]) else cells.dropna()
+    return str(cells.iat[0]).strip() if len(cells) else ""
 
 
 def _is_compact_date(sheet: Sheet, column: int) -> bool:
@@ -72,10 +77,17 @@ def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
     if (blank := sheet.body[columns].isna().any(axis=1)).any():
         raise sheet.error(blank.idxmax(), "the row has no time. Fill it in or delete the row.")
     first = _first_cell(sheet, column)
+    if len(columns) >= 3:
+        rows = np.array([sheet.numbers(column) for column in columns]).T.tolist()
+        spelt = [
+            "{:04.0f}-{:02.0f}-{:02.0f} {:02.0f}:{:02.0f}:{:09.6f}".format(*row, 0, 0, 0)
+            for row in rows
+        ]
+        return _dates(sheet, pd.Series(spelt, cells.index))
     if _is_compact_date(sheet, column):
         cells = sheet.text(column).str.removesuffix(".0")
     elif _CLOCK.fullmatch(first):
-        return pd.Index(_clocks(sheet, sheet.text(column)) / np.timedelta64(1, "s"))
+        return pd.Index(_clocks(sheet, sheet.text(column), latest=np.inf) / np.timedelta64(1, "s"))
     elif re.match(r"-?\d+ days? ", first):
         with_nat = pd.to_timedelta(cells, errors="coerce")
         if with_nat.isna().any():
@@ -99,7 +111,7 @@ def _dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
     parts = pd.DataFrame(pairs, index=cells.index, dtype=object)
     codes, spellings = pd.factorize(parts[0])
     day_first = _day_first(sheet, parts[0], list(spellings))
-    clocks = _clocks(sheet, parts[1])
+    clocks = _clocks(sheet, parts[1], latest=24)
     days = []
     for spelling in spellings:
         try:
@@ -169,13 +181,13 @@ def _day_first(sheet: Sheet, cells: pd.Series, spellings: list[str]) -> bool:
     )
 
 
-def _clocks(sheet: Sheet, cells: pd.Series) -> np.ndarray:
+def _clocks(sheet: Sheet, cells: pd.Series, latest: float) -> np.ndarray:
     """Return the time since midnight, in UTC where a zone is given."""
     codes, spellings = pd.factorize(cells)
     seconds = np.zeros(len(spellings))
     for index, spelling in enumerate(spellings):
         match = _CLOCK.fullmatch(spelling or "0:00")
-        if not match or int(match[2]) > 59:
+        if not match or int(match[1]) > latest or int(match[2]) > 59:
             raise _no_time(sheet, cells, spelling)
         hour, minute, second, half, _, sign, zone_hours, zone_minutes = match.groups("")
         hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)

@@ -44,9 +44,9 @@ def open_fields(
 
     `variables` picks fields; a vector's name picks its components. `sample_dim` is the name, or
     in a bare array the number, of the axis that counts the samples; `dims` names all axes of
-    such an array. `location` is "point" or "cell" on a mesh that has both. The rest is for tables:
-    `stations` is a table of station names and coordinates, `day_first` settles 01/02/2024,
-    `decimal` settles 1,234, `sheet` names a worksheet, and `missing` lists numbers that mark gaps.
+    such an array. `location` is "point" or "cell" on a mesh that has both. `missing` lists stored
+    numbers that mark gaps. For tables, `stations` is a table of station names and coordinates,
+    `day_first` settles 01/02/2024, `decimal` settles 1,234, and `sheet` names a worksheet.
 
     `attrs["notes"]` of the result says, one sentence a line, what was skipped or assumed.
     """

@@ -1,17 +1,19 @@
 """NetCDF files and Zarr stores, through xarray."""
 
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import netCDF4
 import xarray as xr
 
-from fewsense.errors import optional
+from fewsense.errors import FewsenseError, listed, optional
 from fewsense.files import cf
 from fewsense.files.atomic import replacing, replacing_folder
 from fewsense.files.request import Request, reading
 from fewsense.files.series import read_each, sample_dim
+from fewsense.progress import track
 
 _SOURCE = "fewsense"
 _DEGREES = {
@@ -22,17 +24,30 @@ _DEGREES = {
 
 def read(paths: list[Path], request: Request) -> xr.Dataset:
     """Open the files lazily. Joining several loads them, unless they are large and Dask is here."""
+    datasets = {}
+    for path in paths if len(paths) == 1 else track(paths, "Opening files", len(paths)):
+        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
+            datasets[path] = cf.decode(_open(path), request)
+    large = sum(dataset.nbytes for dataset in datasets.values()) > cf.LARGE_BYTES
+    held = dict.fromkeys(name for dataset in datasets.values() for name in dataset.data_vars)
+    wanted = request.choose(held, paths[0]) if request.variables else []
+    if without := [p for p in paths if wanted and not set(wanted) & set(datasets[p].data_vars)]:
+        request.note(f"Skipped {listed(p.name for p in without)}, which hold no {listed(wanted)}.")
 
     def read_one(path: Path) -> xr.Dataset:
-        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
-            dataset = cf.decode(_open(path), request)
-        if len(paths) > 1 and dataset.nbytes * len(paths) > cf.LARGE_BYTES and find_spec("dask"):
-            dataset = dataset.chunk()
-        fields = cf.as_fields(dataset, path, request, alone=len(paths) == 1)
-        fields.set_close(dataset.close)
-        return fields
+        dataset = datasets[path]
+        own = replace(request, variables=tuple(name for name in wanted if name in dataset))
+        chunked = len(paths) > 1 and large and find_spec("dask")
+        return cf.as_fields(dataset.chunk() if chunked else dataset, path, own, len(paths) == 1)
 
-    return read_each(paths, request, read_one)
+    def close() -> None:
+        for dataset in datasets.values():
+            dataset.close()
+
+    fields = read_each([path for path in paths if path not in without], request, read_one)
+    fields = fields.drop_vars(wanted).assign({name: fields[name].variable for name in wanted})
+    fields.set_close(close)
+    return fields
 
 
 def _open(path: Path) -> xr.Dataset:
@@ -41,6 +56,9 @@ def _open(path: Path) -> xr.Dataset:
         store = xr.open_dataset(path, engine="zarr", decode_cf=False, consolidated=False)
         return store[sorted(map(str, store.variables))]  # a store lists them in chance order
     raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False)
+    with path.open("rb") as file:  # the classic format reads zeros beyond its end
+        if file.read(3) == b"CDF" and path.stat().st_size < raw.nbytes:
+            raise FewsenseError(f"{path} is cut short. Copy or download it again.")
     for variable in raw.data_vars.values():
         # What was never written holds the library's fill value, which xarray takes for data.
         if variable.dtype.kind == "f" and not {"_FillValue", "missing_value"} & set(variable.attrs):
@@ -74,7 +92,8 @@ def write_zarr(fields: xr.Dataset, path: Path) -> None:
 def _is_our_store(path: Path) -> bool:
     if not (path / "zarr.json").is_file():
         return False
-    with reading(path, "Zarr"):
+    with reading(path, "Zarr"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the very files that are looked for here
         store = _open(path)
     members = {"zarr.json", *store.variables}
     return store.attrs.get("source") == _SOURCE and all(p.name in members for p in path.iterdir())

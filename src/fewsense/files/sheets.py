@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fewsense.errors import FewsenseError, listed
+from fewsense.files.headers import names_sample
 from fewsense.files.layout import (
     GROUPED_OR_NOT,
     NO_VALUE,
@@ -28,6 +29,11 @@ from fewsense.files.request import Request, reading, without_markers
 
 Known = Callable[[list[str]], int]
 _HEADER_LINES = 200
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Read as numbers, the labels 007 and 1.10 would change.
+_LABELS = re.compile(
+    r"(?i)(station|site|sensor|probe|stn|location|sample|case|label|name)([ _]?(id|name|code))?|id"
+)
 # From 3.1 pandas parses the last digit right by itself, and warns about the option.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
@@ -128,10 +134,10 @@ def read_text(path: Path, request: Request, known: Known | None = None) -> bytes
     with reading(path, "a table"):
         content = path.read_bytes()
     if not content.isascii():
-        encodings = ["utf_8", "utf_16", "cp1252"]
+        matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=9)
+        # Its own ranking takes a short table in UTF-8 for cp1252.
         content = str(
-            charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=2).best()
-            or "\0"
+            min(matches, key=lambda m: _ENCODINGS.index(m.encoding), default="\0")
         ).encode()
     if b"\0" in content[:4096]:
         raise FewsenseError(f"{path} is not text. Save it as CSV in UTF-8, or as xlsx.")
@@ -220,8 +226,8 @@ def parse(
         if len(beyond := beyond[beyond.astype(str).str.strip() != ""]):
             raise sheet.error(
                 beyond.index[0],
-                f"the row has more cells than the {width} in the header (line {sheet.header_line}). "
-                "Name every column, and quote cells that hold the separator.",
+                f"the row has more cells than the {width} in the header on line "
+                f"{sheet.header_line}. Name every column, and quote cells that hold the separator.",
             )
     if sheet.body.empty:
         raise FewsenseError(f"{path} has no rows of numbers below its header. Export it again.")
@@ -232,10 +238,6 @@ def _body(
     content: bytes, layout: Layout, rows: list[list[str]], decimal: str | None
 ) -> pd.DataFrame:
     width = max([len(layout.header), *map(len, rows)])
-    # Read as numbers, the labels 007 and 1.10 would change.
-    labels = re.compile(
-        r"(?i)(station|site|sensor|probe|stn|location|sample|case|label|name)([ _]?(id|name|code))?|id"
-    )
     start = re.match(rb"(?:[^\r\n]*(?:\r\n?|\n|$)){%d}" % (layout.line + 1), content)
     while True:
         stream = io.BytesIO(content)
@@ -245,7 +247,9 @@ def _body(
                 stream,
                 sep=r"\s+" if layout.separator == " " else layout.separator,
                 names=range(width),
-                dtype={i: object for i, name in enumerate(layout.header) if labels.fullmatch(name)},
+                dtype={
+                    i: object for i, name in enumerate(layout.header) if _LABELS.fullmatch(name)
+                },
                 decimal="," if decimal == "," and layout.separator != "," else ".",
                 na_values=NO_VALUE,
                 keep_default_na=False,
@@ -282,4 +286,6 @@ def _without_remarks(sheet: Sheet) -> Sheet:
 def _is_remark(words: list[str], header: list[str]) -> bool:
     if words[0].startswith(("# ", "% ", "//")) or words == [name for name in header if name]:
         return True
+    if len(words) == 1 and any(map(names_sample, header[:1])):
+        return False  # a labelled sample without readings
     return not any(re.match(r"[-+−.,']?\d|[A-Z][a-z]{2,8} \d", word) for word in words)

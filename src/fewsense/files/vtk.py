@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import xarray as xr
@@ -34,7 +35,7 @@ class _Step:
 def read(paths: list[Path], request: Request) -> xr.Dataset:
     """Read every step of every file onto the first one's mesh."""
     files = paths if len(paths) == 1 else track(paths, "Reading files", len(paths))
-    steps = chain.from_iterable(_steps(path) for path in files)
+    steps = chain.from_iterable(_steps(path, request) for path in files)
     first = next(steps)
     on_cells = _on_cells(first, request)
     pyvista = optional("pyvista", "vtk")
@@ -72,15 +73,16 @@ def _loudly(path: Path) -> Iterator[None]:
                 raise OSError(event.alert)
 
 
-def _steps(path: Path) -> Iterator[_Step]:
+def _steps(path: Path, request: Request) -> Iterator[_Step]:
     with _loudly(path):
         reader = _reader(path)
         times = list(getattr(reader, "time_values", ()))
+        series = _temporal_grids(path)
     for time in track(times, "Reading steps", len(times)) if len(times) > 1 else times or [None]:
         with _loudly(path):
             if time is not None:
                 reader.set_active_time_value(time)
-            mesh = _one_mesh(reader.read(), path)
+            mesh = _one_mesh(reader.read(), series, path, request)
         stamps = [mesh.field_data[key] for key in ("TimeValue", "TIME") if key in mesh.field_data]
         yield _Step(path, float(stamps[0][0]) if time is None and stamps else time, mesh)
 
@@ -99,13 +101,24 @@ def _reader(path: Path) -> Any:
     return reader
 
 
-def _one_mesh(data: Any, path: Path) -> Any:
+def _temporal_grids(path: Path) -> set[str | None]:
+    if path.suffix.lower() not in (".xdmf", ".xmf"):
+        return set()
+    grids = ElementTree.parse(path).iterfind("Domain/Grid[@CollectionType='Temporal']")
+    return {grid.get("Name") for grid in grids}
+
+
+def _one_mesh(data: Any, series: set[str | None], path: Path, request: Request) -> Any:
     pyvista = optional("pyvista", "vtk")
+    # VTK also returns the grid that an XDMF series takes its mesh from, filled with stale data.
+    if isinstance(data, pyvista.MultiBlock) and (names := sorted(series & set(data.keys()))):
+        data = pyvista.MultiBlock([data[name] for name in names])
     blocks = data.recursive_iterator() if isinstance(data, pyvista.MultiBlock) else [data]
     blocks = [b for b in blocks if b is not None and b.n_points and (b.point_data or b.cell_data)]
     if not blocks:
         raise FewsenseError(f"{path} holds no point or cell data. Export it with its fields.")
     if len(blocks) > 1:
+        request.note(f"The {len(blocks)} blocks are joined, with the variables that all have.")
         return pyvista.MultiBlock(blocks).combine(merge_points=False)
     return blocks[0].copy(deep=False)  # readers reuse their output for the next step
 
