@@ -29,13 +29,13 @@ def contents(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
-def assembled(kind: type[Record], **values: Any) -> Record:
+def assembled(kind: type[Record], /, **values: Any) -> Record:
     """Return a dataclass from all its fields, known to be right, without its costly checks."""
     record = object.__new__(kind)
     record.__dict__.update(values)
     return record
 
 
-def unchecked(record: Record, **changes: Any) -> Record:
+def unchecked(record: Record, /, **changes: Any) -> Record:
     """Return a copy with some fields changed, without the dataclass's costly checks."""
     return assembled(type(record), **(contents(record) | changes))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from fewsense.cli.console import tell
 from fewsense.errors import FewsenseError
@@ -12,13 +12,15 @@ from fewsense.errors import FewsenseError
 if TYPE_CHECKING:
     import xarray as xr
 
+READING = Group("Reading files", sort_key=9)
+
 Output = Annotated[Path, Parameter(alias="-o")]
 OptionalOutput = Annotated[Path | None, Parameter(alias="-o")]
 Flag = Annotated[bool, Parameter(negative=())]
 Names = Annotated[list[str], Parameter(negative=(), show_default=False)]
 
 
-@Parameter(name="*", group="Tables")
+@Parameter(name="*", group=READING)
 @dataclass(kw_only=True)
 class TableOptions:
     """How to read a table.
@@ -47,7 +49,7 @@ class TableOptions:
         return {name: getattr(self, name) for name in ("day_first", "decimal", "sheet", "missing")}
 
 
-@Parameter(name="*", group="Reading fields")
+@Parameter(name="*", group=READING)
 @dataclass(kw_only=True)
 class FieldOptions(TableOptions):
     """How to read fields.

@@ -155,6 +155,6 @@ def _doubts(result: "Result", labels: list[str], missing: int) -> list[str]:
     if (odd := result.estimate.unfamiliar).any():
         which = listed((labels[index] for index in odd.nonzero()[0]), 5)
         notes.append(
-            f"{odd.sum()} sample(s) are unlike the training data, so their error bars are wider: {which}."
+            f"{odd.sum()} sample(s) unlike the training data got wider error bars: {which}."
         )
     return notes
