@@ -7,8 +7,10 @@ import numpy as np
 
 from fewsense.arrays import Indices, Mask, Vector
 from fewsense.errors import FewsenseError
-from fewsense.placement.constraints import Rules
+from fewsense.placement.limits import Purse
 from fewsense.placement.problem import Criterion
+from fewsense.placement.repair import complete, repaired
+from fewsense.placement.rules import COST_POWERS, Rules
 from fewsense.progress import track
 
 Reached = Callable[[Sequence[int]], bool]
@@ -16,6 +18,8 @@ Reached = Callable[[Sequence[int]], bool]
 MOST_SWEEPS = 8
 # A swap must beat the gain of the site that it replaces by this share.
 WORTHWHILE = 1e-4
+# A budget alone would take every site that costs nothing.
+MOST_FREE = 1000
 
 
 def search(
@@ -29,17 +33,85 @@ def search(
 
     Without a count it goes on for as long as the rules allow another site.
     """
+    _check_end(rules, count, reached)
+    if rules.costs is None:
+        chosen = built(criterion, rules, count, reached, 0.0)[0]
+    else:
+        chosen = best_buy(criterion, rules, count, refine, reached)
+    if refine:
+        chosen = improved(criterion, rules, chosen, count, reached)
+        if reached is not None and reached(chosen):
+            chosen = pruned(criterion, rules, chosen, reached)
+    rules.verify(chosen)
+    return chosen
+
+
+def _check_end(rules: Rules, count: int | None, reached: Reached | None) -> None:
     usable = int(np.count_nonzero(rules.candidates.usable))
     if count is not None and count > usable:
         raise FewsenseError(
             f"{count} sensors were asked for, but only {usable} sites can take one. Ask for fewer, "
             "and check that samples are the first axis."
         )
-    chosen = greedy(criterion, rules, list(rules.installed), count, reached)
-    if not refine:
-        return chosen
-    chosen = exchange(criterion, rules, chosen, reached)
-    return pruned(criterion, rules, chosen, reached) if reached and reached(chosen) else chosen
+    if count is None and reached is None and (purses := rules.each(Purse)):
+        unpriced = np.all([purse.costs == 0 for purse in purses], axis=0)
+        free = np.count_nonzero(unpriced & rules.room(rules.installed))
+        if free > MOST_FREE:
+            raise FewsenseError(
+                f"{free} sites cost nothing, so the budget does not end the search. Give a number "
+                "of sensors too, or add the price of the sensor itself to the costs."
+            )
+
+
+def best_buy(
+    criterion: Criterion, rules: Rules, count: int | None, refine: bool, reached: Reached | None
+) -> list[int]:
+    """Return the best layout of those that go by gain for the money and by gain alone.
+
+    Either can be arbitrarily bad: a cheap site may leave too little for a far better one, and a
+    dear one may crowd out many. The better of the two cannot (Leskovec and others, "Cost-effective
+    outbreak detection in networks").
+    """
+    costs = np.ones(1) if rules.costs is None else rules.costs
+    offered = costs[rules.room(rules.installed)]
+    layouts = []
+    for power in COST_POWERS if len(offered) and np.ptp(offered) else COST_POWERS[:1]:
+        chosen, total = built(criterion, rules, count, reached, power)
+        if refine:
+            chosen = improved(criterion, rules, chosen, count, reached, widen=False)
+        if reached is not None and reached(chosen):
+            layouts.append((1, -costs[chosen].sum(), chosen))
+        else:
+            known = total is not None and not refine
+            layouts.append((0, total if known else value(criterion, rules, chosen), chosen))
+    return max(layouts)[2]
+
+
+def built(
+    criterion: Criterion, rules: Rules, count: int | None, reached: Reached | None, power: float
+) -> tuple[list[int], float | None]:
+    """Return a complete layout, and the sum of its gains if greedy picks alone led to it."""
+    start = list(rules.installed)
+    if count is not None and reached is not None and rules.costs is not None:
+        # The count is only a ceiling if the target comes first, so keep no money back for it.
+        chosen, total = _picks(
+            criterion,
+            rules,
+            start,
+            None,
+            lambda sites: len(sites) >= count or reached(sites),
+            power,
+        )
+        if len(chosen) <= count and complete(rules, chosen, None) and reached(chosen):
+            return chosen, total
+    chosen, total = _picks(criterion, rules, start, count, reached, power)
+    if complete(rules, chosen, count):
+        return chosen, total
+    if reached is not None and not rules.unmet(chosen) and reached(chosen):
+        return chosen, total
+    # A repair knows nothing of the gains, so its sites are exchanged whether asked for or not.
+    chosen = exchange(criterion, rules, repaired(rules, chosen, count), reached, widen=False)
+    return greedy(criterion, rules, chosen, count, reached), None
 
 
 def greedy(
@@ -49,23 +121,61 @@ def greedy(
     count: int | None,
     reached: Reached | None = None,
 ) -> list[int]:
-    """Return the layout extended by the best allowed site, again and again."""
-    chosen = list(chosen)
+    """Return the layout extended by the best allowed site for its cost, again and again."""
+    return _picks(criterion, rules, chosen, count, reached, 1.0)[0]
+
+
+def _picks(
+    criterion: Criterion,
+    rules: Rules,
+    chosen: list[int],
+    count: int | None,
+    reached: Reached | None,
+    power: float,
+) -> tuple[list[int], float]:
+    chosen, total = list(chosen), 0.0
     steps: Iterable[int] = unbounded() if count is None else range(len(chosen), count)
     for _ in track(steps, "Placing sensors", None if count is None else count - len(chosen)):
-        if reached is not None and reached(chosen):
+        enough, unmet = reached is not None and reached(chosen), rules.unmet(chosen)
+        if enough and not unmet:
             break
         allowed = rules.allowed(chosen, None if count is None else count - len(chosen))
+        # With no count to say when, quotas are filled before other sites can crowd them out.
+        if unmet and (enough or count is None):
+            allowed &= np.logical_or.reduce([need.sites for need in unmet])
         if not allowed.any():
             break
         sites, gains = criterion.scores(chosen, allowed)
-        merits = gains if rules.costs is None else gains / rules.costs[sites]
-        chosen.append(int(sites[best(sites, merits, allowed)]))
-    return chosen
+        merits = gains if rules.costs is None else gains / rules.costs[sites] ** power
+        winner = best(sites, merits, allowed)
+        chosen.append(int(sites[winner]))
+        total += float(gains[winner])
+    return chosen, total
+
+
+def improved(
+    criterion: Criterion,
+    rules: Rules,
+    chosen: list[int],
+    count: int | None,
+    reached: Reached | None,
+    widen: bool = True,
+) -> list[int]:
+    """Return the layout after exchange, with any room or money that this frees put to use."""
+    while True:
+        chosen = exchange(criterion, rules, chosen, reached, widen)
+        longer = greedy(criterion, rules, chosen, count, reached)
+        if len(longer) == len(chosen):
+            return chosen
+        chosen = longer
 
 
 def exchange(
-    criterion: Criterion, rules: Rules, chosen: list[int], reached: Reached | None = None
+    criterion: Criterion,
+    rules: Rules,
+    chosen: list[int],
+    reached: Reached | None = None,
+    widen: bool = True,
 ) -> list[int]:
     """Return the layout after each site in turn has made way for a better one, until none does.
 
@@ -79,6 +189,7 @@ def exchange(
             place = movable[step % len(movable)]
             others = chosen[:place] + chosen[place + 1 :]
             allowed = rules.allowed(others, 1)
+            allowed[chosen[place]] = True  # whatever the rounding of a budget that is just met
             sites, gains = criterion.scores(others, allowed)
             winner, present = best(sites, gains, allowed), gains[sites == chosen[place]]
             if len(present) and gains[winner] > present[0] + WORTHWHILE * abs(present[0]):
@@ -89,32 +200,42 @@ def exchange(
             settled += 1
             if settled == len(movable):
                 break
-        if not criterion.widen(chosen):
+        if not (widen and criterion.widen(chosen)):
             break
     return chosen
 
 
 def pruned(criterion: Criterion, rules: Rules, chosen: list[int], reached: Reached) -> list[int]:
     """Return the smallest layout that dropping the least valuable site and exchanging leads to."""
-    while len(chosen) > max(len(rules.installed), 1):
+    while len(chosen) > 1:
         movable = chosen[len(rules.installed) :]
-        least = min(movable, key=lambda site: worth(criterion, rules, chosen, site))
-        smaller = exchange(criterion, rules, [site for site in chosen if site != least], reached)
+        rests = {site: [other for other in chosen if other != site] for site in movable}
+        spare = [site for site in movable if not rules.unmet(rests[site])]
+        if not spare:
+            break
+        least = min(spare, key=lambda site: gain(criterion, rules, rests[site], site))
+        smaller = exchange(criterion, rules, rests[least], reached)
         if not reached(smaller):
             break
         chosen = smaller
     return chosen
 
 
-def worth(criterion: Criterion, rules: Rules, chosen: list[int], site: int) -> float:
-    """Return what one site of a layout gains, given all the others."""
+def value(criterion: Criterion, rules: Rules, chosen: list[int]) -> float:
+    """Return what the new sites gain, one after another."""
+    places = range(len(rules.installed), len(chosen))
+    return sum(gain(criterion, rules, chosen[:place], chosen[place]) for place in places)
+
+
+def gain(criterion: Criterion, rules: Rules, given: list[int], site: int) -> float:
+    """Return what one site gains after the given ones."""
     alone = np.zeros(len(rules.candidates), bool)
     alone[site] = True
-    sites, gains = criterion.scores([other for other in chosen if other != site], alone)
+    sites, gains = criterion.scores(given, alone)
     return float(gains[best(sites, gains, alone)])
 
 
 def best(sites: Indices, gains: Vector, allowed: Mask) -> int:
     """Return the position in `sites` of the allowed one with the largest gain."""
-    allowed = allowed if len(sites) == len(allowed) else allowed[sites]
-    return int(np.argmax(np.where(allowed, gains, -np.inf)))
+    among = np.flatnonzero(allowed if len(sites) == len(allowed) else allowed[sites])
+    return int(among[np.argmax(gains[among])])

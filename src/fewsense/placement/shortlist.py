@@ -38,14 +38,19 @@ class Shortlist(Criterion):
         self.inner = Criterion()
         self.widenings = 0
         self.offered = 0
+        self.previous: Sequence[int] = ()
 
     def scores(self, chosen: Sequence[int], allowed: Mask) -> tuple[Indices, Vector]:
         left, available = np.count_nonzero(allowed[self.sites]), int(np.count_nonzero(allowed))
         self.offered = max(self.offered, available)
-        if left < min(available, self.size // 20):
-            self._use(self.sites, self._draw(allowed), chosen)
+        if left < min(available, max(self.size // 200, 1)):
+            # Constraints have shut out most of the list. Topping it up must not let it swell.
+            kept = self.sites if len(self.sites) < 3 * self.size else self._some(self.size)
+            wanted = max(self.size - len(kept), self.size // 16, 1)
+            self._use(kept, self._draw(allowed, wanted), chosen, self.previous)
         elif not np.isin(chosen, self.sites).all():
             self._use(self.sites, chosen)
+        self.previous = list(chosen)
         local = np.searchsorted(self.sites, chosen).tolist()
         sites, gains = self.inner.scores(local, allowed[self.sites])
         return self.sites[sites], gains
@@ -62,21 +67,30 @@ class Shortlist(Criterion):
         ranks = np.unique(np.geomspace(1, reach, each).round().astype(int))
         ranks = np.union1d(ranks[: each // 2], np.linspace(1, reach, each).round().astype(int))
         _, near = self._tree.query(self._tree.data[list(chosen)], k=ranks)
-        kept = self.random.choice(self.sites, min(self.size // 2, len(self.sites)), replace=False)
-        self._use(kept, near.ravel(), chosen)
+        self._use(self._some(self.size // 2), near.ravel(), chosen)
         return True
+
+    def _some(self, count: int) -> Indices:
+        return self.random.choice(self.sites, min(count, len(self.sites)), replace=False)
 
     def _use(self, *groups: Any) -> None:
         self.sites = np.unique(np.concatenate([np.asarray(group, np.intp) for group in groups]))
         self.inner = self.factory(self.problem.among(self.sites))
 
-    def _draw(self, allowed: Mask) -> Indices:
-        """Return the loudest allowed sites, and a sample that is half even and half by variance."""
-        signal = self._signal * allowed
-        density = allowed / np.count_nonzero(allowed) + signal / (signal.sum() or 1.0)
-        loudest = np.argpartition(-signal, self.size // 20)[: self.size // 20]
-        drawn, _ = drawn_evenly(density, self.size, self.random)
-        return np.union1d(loudest[allowed[loudest]], drawn)
+    def _draw(self, allowed: Mask, count: int) -> Indices:
+        """Return the loudest allowed sites, and a sample that is half even and half by variance.
+
+        Under a budget, variance for the money counts as a third.
+        """
+        sites = np.flatnonzero(allowed)
+        if len(sites) <= count:
+            return sites
+        signals, costs = [self._signal[sites]], self.problem.costs
+        if costs is not None:
+            signals.append(signals[0] / costs[sites])
+        density = 1 / len(sites) + np.sum([each / (each.sum() or 1.0) for each in signals], axis=0)
+        loudest = [np.argpartition(-each, count // 20)[: count // 20] for each in signals]
+        return sites[np.concatenate([*loudest, drawn_evenly(density, count, self.random)[0]])]
 
     @cached_property
     def _signal(self) -> Vector:
