@@ -79,12 +79,12 @@ def hdf5(folder: Path) -> Calls:
     return loaded(path, sample_dim=0), lambda: h5py.File(path)["u"][...]
 
 
-def tables(folder: Path, header: str, separator: str, **options: object) -> Calls:
+def tables(folder: Path, heading: str, separator: str, **options: object) -> Calls:
     """Five tables of 200,000 points, three coordinates and three values."""
     points, paths = RNG.random((200_000, 3)), [folder / f"{index}.dat" for index in range(5)]
     for path in paths:
         rows = np.hstack([points, RNG.random(points.shape)])
-        np.savetxt(path, rows, "%.9g", separator, header=header, comments="")
+        np.savetxt(path, rows, "%.9g", separator, header=heading, comments="")
     return loaded(folder), lambda: [pd.read_csv(path, **options) for path in paths]
 
 
@@ -115,7 +115,8 @@ def wide_stations(folder: Path) -> Calls:
 
 def long_stations(folder: Path) -> Calls:
     log(100_000).rename_axis(columns="station").stack().rename("T").to_csv(path := folder / "a.csv")
-    return loaded(path), lambda: pd.read_csv(path, parse_dates=["time"])
+    wide = {"index": "time", "columns": "station"}
+    return loaded(path), lambda: pd.read_csv(path, parse_dates=["time"]).pivot(**wide)
 
 
 def readings(folder: Path) -> Calls:

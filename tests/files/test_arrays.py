@@ -109,7 +109,9 @@ def test_opening_loads_nothing(tmp_path, suffix):
     assert peak < u.nbytes / 2
 
 
-@pytest.mark.parametrize("suffix", [".nc", ".npy", ".npz", ".mat", ".h5", ".xlsx", ".vtu", ".vtk", ".pvd", ".xdmf"])
+@pytest.mark.parametrize(
+    "suffix", [".nc", ".npy", ".npz", ".mat", ".h5", ".xlsx", ".vtu", ".vtk", ".pvd", ".xdmf"]
+)
 def test_a_foreign_file_gets_our_error(tmp_path, suffix):
     (tmp_path / f"a{suffix}").write_bytes(b"not that format " * 20)
     with pytest.raises(FewsenseError, match=f"a{suffix}"):

@@ -86,8 +86,9 @@ def test_files_of_one_name_are_labelled_by_their_folders(tmp_path):
 
 STATIONS = {
     "wide": "date,007,B\n2024-01-01,1,2\n2024-01-02,3,\n",
-    "long": "station,date,value,elevation\n007,2024-01-02,3,9\n007,2024-01-01,1,9\nB,2024-01-01,2,8\n",
-    "tidy": "date;site;variable;value\n2024-01-01;007;value;1\n2024-01-01;B;value;2,0\n2024-01-02;007;value;3\n",
+    "long": "station,date,value,elev\n007,2024-01-02,3,9\n007,2024-01-01,1,9\nB,2024-01-01,2,8\n",
+    "tidy": "date;site;variable;value\n2024-01-01;007;value;1\n"
+    "2024-01-01;B;value;2,0\n2024-01-02;007;value;3\n",
     "transposed": "station,2024-01-01,2024-01-02\n007,1,3\nB,2,\n",
     "split date": "year,month,day,007,B\n2024,1,1,1,2\n2024,1,2,3,\n",
 }
@@ -121,6 +122,8 @@ def test_a_profile_is_a_long_table(opened):
         ("a,b\n1,2\n3,4\n", "sample_dim=.*--sample-dim"),
         ("1,2,3\n4,5,6\n", "no header.*--sample-dim"),
         ("time,station,T\n0,a,1\n0,b,2\n0,a,3\n", "line 4: a second row"),
+        ("time,station,T\n0,North,1\n0,b,2\n1,north,3\n", "line 4.*look like one station"),
+        ("x y T p\n0 0 1 NaN\n1 0 2\n", "line 3: the row has 3 of 4 cells"),
         ("time,rig,T\n0,1,1\n0,2,2\n1,1,3\n1,2,3\n", "share their times"),
         ('VARIABLES="X","U"\nZONE I=3, F=POINT\n0 1\n1 2\n', "announces 3 points but has 2"),
         ('VARIABLES="X","U"\nZONE I=2, F=BLOCK\n0 1\n1 2\n', "block format"),
@@ -142,7 +145,8 @@ def test_a_bare_matrix_opens_either_way(opened):
 
 
 def test_tecplot_zones_are_times_on_a_grid(opened):
-    zone = 'ZONE T="a, I=9"\n I=2, J=2, DATAPACKING=POINT, SOLUTIONTIME={0}\n0 0 {0}\n1 0 2\n0 5 3\n1 5 4\n'
+    zone = 'ZONE T="a, I=9"\n I=2, J=2, DATAPACKING=POINT, SOLUTIONTIME={0}\n'
+    zone += "0 0 {0}\n1 0 2\n0 5 3\n1 5 4\n"
     fields = opened(
         'TITLE="x"\nVARIABLES = "X"\n"Y"\n"P [Pa]"\n' + zone.format(0.5) + zone.format(1.5)
     )

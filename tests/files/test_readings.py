@@ -46,6 +46,7 @@ SPELLINGS = {
     "day first": dated("12.01.2024 06:00", "13.01.2024 18:30"),
     "month first": dated("1/12/24 6:00 AM", "1/13/24 6:30 PM"),
     "month names": dated("12-Jan-2024 06:00", '"Jan 13, 2024 18:30"'),
+    "day counts": dated("45303.25", "45304.7708333333").replace("time", "Date"),
     "offsets": dated("2024-01-12T07:00:00+01:00", "2024-01-13T18:30:00Z"),
 }
 
@@ -163,3 +164,9 @@ def test_real_loggers(data, name, channel, rows, last_time, last):
     frame = read_readings(data / f"files/logger_csv/{name}.csv", ["a"], channels={channel: "a"})
     assert frame["a"].count() == len(frame) == rows
     assert (frame.index[-1], frame["a"].iloc[-1]) == (pd.Timestamp(last_time), last)
+
+
+def test_a_remark_deep_in_a_long_file(read):
+    frame = read("s01;s02\n" + "1,5;2,25\n" * 300_000 + "battery changed\n0,5;1\n")
+    assert frame.sum().tolist() == [450_000.5, 675_001]
+    assert "line 300002" in frame.attrs["notes"]

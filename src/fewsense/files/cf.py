@@ -27,7 +27,7 @@ def decode(raw: xr.Dataset, request: Request) -> xr.Dataset:
             calendar = variable.attrs.get("calendar", "standard").lower()
             if calendar in ("standard", "gregorian"):
                 variable.attrs["calendar"] = "proleptic_gregorian"
-        times[name] = " since " in units and _decodable(str(name), variable, request)
+        times[str(name)] = " since " in units and _decodable(str(name), variable, request)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about cftime dates and attributes that name nothing
         return xr.decode_cf(raw, decode_times=times, decode_coords="all", decode_timedelta=False)
@@ -132,7 +132,8 @@ def _sample_dim(dataset: xr.Dataset, path: Path, request: Request, alone: bool) 
 def _field_names(
     dataset: xr.Dataset, sample: str | None, path: Path, request: Request
 ) -> list[str]:
-    names, skipped = [], []
+    names: list[str] = []
+    skipped: list[str] = []
     for name in request.choose(dataset.data_vars, path):
         variable = dataset[name]
         spans = (

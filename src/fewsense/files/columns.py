@@ -77,7 +77,9 @@ def read_positions(sheet: Sheet, columns: dict[str, int]) -> tuple[Columns, dict
     for axis, values in positions.items():
         if not (finite := np.isfinite(values)).all():
             line = sheet.body.index[np.argmin(finite)]
-            raise sheet.error(line, f"the row has no {axis} coordinate. Is the file cut short?")
+            raise sheet.error(
+                line, f"the row has no {axis} coordinate. Fill it in or delete the row."
+            )
     return positions, {axis: split_unit(sheet.header[c])[1] for axis, c in columns.items()}
 
 

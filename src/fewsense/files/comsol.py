@@ -9,7 +9,8 @@ from fewsense.files.headers import position
 from fewsense.files.layout import NUMBER, Layout, split
 from fewsense.files.points import Snapshot
 from fewsense.files.request import Request
-from fewsense.files.sheets import first_lines, parse
+from fewsense.files.sheets import parse
+from fewsense.files.text import first_lines
 
 _SETTING = r"[^\s=,;]+=[^\s,;]+"
 _COLUMN = re.compile(rf"\S+(?: \([^@]*?\))?(?: @ (?:\d+: )?{_SETTING}(?:[,;] {_SETTING})*)?")

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from itertools import takewhile
 
 import cftime
@@ -24,9 +23,9 @@ _CLOCK = re.compile(
     r"(?i)(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
     r"\s*(Z|UTC|GMT)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
 )
-_DATE_THEN_CLOCK = re.compile(r"(.*?)(?:[T ,_]+(\d\d?:\d\d.*))?", re.DOTALL)
+_DATE_THEN_CLOCK = re.compile(r"^(.*?)(?:[T ,_]+(\d\d?:\d\d.*))?$", re.DOTALL)
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
-_DAY_FIRST = "day_first=True or False (--day-first, --no-day-first)"
+_DAY_FIRST = "day_first=True or False (--day-first, --month-first)"
 Day = tuple[int, int, int]
 
 
@@ -58,10 +57,7 @@ def _is_compact_date(sheet: Sheet, column: int) -> bool:
 def read_labels(sheet: Sheet, columns: list[int]) -> tuple[pd.Index, bool]:
     """Return what those columns call each row's sample, and whether it is a time."""
     if time_columns(sheet, columns):
-        # A long table repeats each time for every point.
-        codes = sheet.body.groupby(columns, sort=False, dropna=False).ngroup().to_numpy()
-        firsts = sheet.body[columns].iloc[np.unique(codes, return_index=True)[1]]
-        return read_times(replace(sheet, body=firsts), columns)[codes], True
+        return read_times(sheet, columns), True
     codes, words = sheet.distinct(columns[0])
     for kind in (int, float):
         with suppress(ValueError):
@@ -94,42 +90,58 @@ def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
             raise _no_time(sheet, cells, cells[with_nat.isna()].iloc[0])
         return pd.TimedeltaIndex(with_nat)
     elif not _DATE.match(first):
-        return pd.Index(cells if cells.dtype.kind == "i" else sheet.numbers(column))
+        return _numbers(sheet, column)
     if len(columns) == 2:
         cells = cells.astype(str) + " " + sheet.text(columns[1]).astype(str)
     return _dates(sheet, cells)
 
 
+def _numbers(sheet: Sheet, column: int) -> pd.Index:
+    """Return plain numbers, unless a column of dates holds a spreadsheet's day counts."""
+    cells, header = sheet.body[column], sheet.header[column]
+    numbers = pd.Index(cells if cells.dtype.kind == "i" else sheet.numbers(column))
+    if split_unit(header)[1] or not 20_000 < numbers.min() <= numbers.max() < 55_000:  # 1954–2050
+        return numbers
+    if "dat" not in header.casefold():
+        sheet.request.note(
+            f"{header!r} is read as numbers; if they are a spreadsheet's dates, call it 'date'."
+        )
+        return numbers
+    sheet.request.note(f"The numbers in {header!r} are read as Excel's days since 1899-12-30.")
+    return pd.to_datetime(numbers, unit="D", origin="1899-12-30").round("s")
+
+
 def _dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
-    calendar, first = sheet.request.calendar, str(cells.iloc[0])
-    if calendar is None and re.match(r"(1[7-9]|2[01])\d\d-", first) and len(first) <= 19:
-        try:
+    first = str(cells.iloc[0])
+    if not sheet.request.calendar and re.match(r"(1[7-9]|2[01])\d\d-", first) and len(first) <= 19:
+        # The slower way reads more spellings, and names the line that fails.
+        with suppress(ValueError):
             return pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601"))
-        except ValueError:
-            pass  # the slower way below reads more spellings, and names the line that fails
-    pairs = [_DATE_THEN_CLOCK.fullmatch(str(cell).strip()).groups("") for cell in cells.tolist()]  # type: ignore[union-attr]
+    codes = pd.factorize(cells)[0]  # a long table repeats each time for every point
+    return _spelt_dates(sheet, cells.iloc[np.unique(codes, return_index=True)[1]])[codes]
+
+
+def _spelt_dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
+    pairs = [_DATE_THEN_CLOCK.findall(str(cell).strip())[0] for cell in cells.tolist()]
     parts = pd.DataFrame(pairs, index=cells.index, dtype=object)
     codes, spellings = pd.factorize(parts[0])
     day_first = _day_first(sheet, parts[0], list(spellings))
     clocks = _clocks(sheet, parts[1], latest=24)
+    calendar = sheet.request.calendar
+    kind = type(cftime.num2date(0, "days since 2000-01-01", calendar)) if calendar else _midnight
     days = []
     for spelling in spellings:
         try:
-            year, month, day = _day(spelling, day_first)
-            days.append(
-                np.datetime64(f"{year:04}-{month:02}-{day:02}")
-                if calendar is None
-                else cftime.datetime(year, month, day, calendar=calendar)
-            )
+            days.append(kind(*_day(spelling, day_first)))
         except (ValueError, OverflowError):
             raise _no_time(sheet, parts[0], spelling) from None
-    if calendar is None:
-        return pd.DatetimeIndex(np.array(days)[codes] + clocks)
-    kind = type(cftime.num2date(0, "days since 2000-01-01", calendar))
-    days = [kind(day.year, day.month, day.day) for day in days]
-    return xr.CFTimeIndex(
-        [days[code] + clock for code, clock in zip(codes, clocks.tolist(), strict=True)]
-    )
+    if calendar:
+        return xr.CFTimeIndex(np.array(days)[codes] + clocks.astype(object))
+    return pd.DatetimeIndex(np.array(days)[codes] + clocks)
+
+
+def _midnight(year: int, month: int, day: int) -> np.datetime64:
+    return np.datetime64(f"{year:04}-{month:02}-{day:02}")
 
 
 def _no_time(sheet: Sheet, cells: pd.Series, cell: str) -> Exception:

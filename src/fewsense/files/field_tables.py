@@ -17,8 +17,9 @@ from fewsense.files.layout import NO_VALUE, NUMBER, Layout
 from fewsense.files.points import Snapshot, gather
 from fewsense.files.request import SAMPLE_DIM, Request
 from fewsense.files.series import in_time_order, on_one_grid, read_each
-from fewsense.files.sheets import Sheet, parse, read_text
+from fewsense.files.sheets import Sheet, parse
 from fewsense.files.tables import write_table
+from fewsense.files.text import read_text
 from fewsense.progress import track
 
 
@@ -75,7 +76,7 @@ def _read_one(path: Path, request: Request) -> list[Snapshot] | xr.Dataset:
 
 def _varies(sheet: Sheet, column: int) -> bool:
     cells = sheet.body[column]
-    return bool((cells != cells.iloc[0]).any())
+    return bool(cells.iloc[-1] != cells.iloc[0] or (cells != cells.iloc[0]).any())
 
 
 def _is_long(sheet: Sheet, columns: Roles) -> bool:
@@ -84,7 +85,9 @@ def _is_long(sheet: Sheet, columns: Roles) -> bool:
     if not columns.positions and not any(_varies(sheet, key) for key in keys):
         return False  # a logger may repeat its own name on every row
     shared = (columns.sample, keys or list(columns.positions.values()))
-    return any(sheet.body.duplicated(group).any() for group in shared)
+    # The first rows usually settle it.
+    parts = (sheet.body.iloc[:1000], sheet.body)
+    return any(part.duplicated(group).any() for part in parts for group in shared)
 
 
 def _has_sample_headers(sheet: Sheet, columns: Roles) -> bool:

@@ -21,7 +21,7 @@ POSITIONS = ("x", "y", "z", "lon", "lat")
 
 def split_unit(header: str) -> tuple[str, str]:
     """Return "Velocity[i] (m/s)" as ("Velocity_x", "m/s")."""
-    name, unit = header.strip(), ""
+    name, unit = header.strip().replace("（", "(").replace("）", ")"), ""
     if not _COMPONENT.fullmatch(name) and (match := _UNIT.fullmatch(name)):
         name, unit = match[1], (match[2] or match[3] or "").strip()
         unit = "" if ":" in unit else unit  # a remark, such as a serial number

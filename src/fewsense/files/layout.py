@@ -11,6 +11,7 @@ NO_VALUE = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "na", "#N/A", "
 NO_VALUE += ["None", "-", "--", "---", "–", "—"]
 # A number whose one mark could be decimal or could group thousands.
 GROUPED_OR_NOT = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+Known = Callable[[list[str]], int]  # counts the expected names in a row
 _SEPARATORS = (";", "\t", "|", ",", " ")
 
 
@@ -36,7 +37,7 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows, [])]
 
 
-def find_layout(lines: list[str], known: Callable[[list[str]], int] | None) -> Layout:
+def find_layout(lines: list[str], known: Known | None) -> Layout:
     """Find the header among the first lines: by the names it is `known` to hold, or by shape."""
     tables = {
         separator: [split(line, separator) for line in lines]

@@ -53,11 +53,12 @@ def read_each(
         _join([parts[i] for i in group], [paths[i] for i in group], request)
         for group in groups.values()
     ]
+    names = sorted(str(name) for group in groups for name in group)
     try:  # archives often keep each variable in files of its own
         return xr.merge(series, join="exact", compat="equals", combine_attrs="override")
     except ValueError as error:
         raise FewsenseError(
-            f"The files hold different variables ({listed(sorted(frozenset().union(*groups)))}) "
+            f"The files hold different variables ({listed(names)}) "
             "for different samples or points. Narrow the pattern to one set of variables."
         ) from error
 

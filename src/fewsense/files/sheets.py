@@ -1,14 +1,11 @@
 """A table as people and programs write it, from text or a workbook, with its line numbers."""
 
-import csv
 import io
 import re
-from collections.abc import Callable
+import warnings
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -19,6 +16,7 @@ from fewsense.files.layout import (
     GROUPED_OR_NOT,
     NO_VALUE,
     NUMBER,
+    Known,
     Layout,
     decimal_mark,
     find_layout,
@@ -26,10 +24,8 @@ from fewsense.files.layout import (
     unguard,
 )
 from fewsense.files.request import Request, reading, without_markers
+from fewsense.files.text import first_lines, read_text
 
-Known = Callable[[list[str]], int]
-_HEADER_LINES = 200
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Read as numbers, the labels 007 and 1.10 would change.
 _LABELS = re.compile(
     r"(?i)(station|site|sensor|probe|stn|location|sample|case|label|name)([ _]?(id|name|code))?|id"
@@ -58,8 +54,9 @@ class Sheet:
 
     def distinct(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
         """Return each row's index into a column's different texts, and these; "" is empty."""
-        codes, cells = pd.factorize(self.body[column], use_na_sentinel=False)
-        words = ["" if pd.isna(cell) else unguard(str(cell).strip()) for cell in cells.tolist()]
+        codes, cells = pd.factorize(self.body[column])
+        words = [unguard(str(cell).strip()) for cell in cells.tolist()]
+        words += [""] * bool((codes < 0).any())  # where the code -1 of an empty cell points
         merged, different = pd.factorize(np.array(words, dtype=object))
         return merged[codes], different.tolist()
 
@@ -100,7 +97,7 @@ class Sheet:
     def _number(self, word: str, mark: str | None) -> float:
         if word in NO_VALUE:
             return np.nan
-        word = re.sub(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))", "", word.replace("−", "-"))
+        word = re.sub(r"(?<=\d)[ \u202f'’](?=\d{3}(?!\d))", "", word.replace("−", "-"))
         decimal, group = (",", ".") if mark == "," else (".", ",")
         if group in word and GROUPED_OR_NOT.fullmatch(word) and not self.request.decimal:
             if self.decimal or group == ",":
@@ -127,63 +124,6 @@ class Sheet:
         return replace(self, body=self.body[~rows])
 
 
-def read_text(path: Path, request: Request, known: Known | None = None) -> bytes:
-    """Return a text file, or a worksheet as tab-separated text, in UTF-8."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _worksheet(path, request, known).encode()
-    with reading(path, "a table"):
-        content = path.read_bytes()
-    if not content.isascii():
-        matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=9)
-        # Its own ranking takes a short table in UTF-8 for cp1252.
-        content = str(
-            min(matches, key=lambda m: _ENCODINGS.index(m.encoding), default="\0")
-        ).encode()
-    if b"\0" in content[:4096]:
-        raise FewsenseError(f"{path} is not text. Save it as CSV in UTF-8, or as xlsx.")
-    return content
-
-
-def _worksheet(path: Path, request: Request, known: Known | None) -> str:
-    import openpyxl
-
-    texts = {}
-    with reading(path, "an xlsx workbook"), path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            if request.sheet in (None, sheet.title):
-                sheet.reset_dimensions()  # some programs state a wrong size
-                text = io.StringIO()
-                csv.writer(text, delimiter="\t").writerows(
-                    [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in row]
-                    for row in sheet.iter_rows(values_only=True)
-                )
-                texts[sheet.title] = text.getvalue()
-    tables = [text for text in texts.values() if text.strip()]
-    if known and len(tables) > 1:
-        heads = [first_lines(text.encode()) for text in tables]
-        scores = [known(find_layout(head, known).header) for head in heads]
-        tables = [text for text, score in zip(tables, scores, strict=True) if score == max(scores)]
-    if len(tables) > 1 or not texts:
-        raise FewsenseError(
-            f"{path} has the worksheets {listed(book.sheetnames)}. Name one with sheet= (--sheet)."
-        )
-    return "".join(tables)
-
-
-def first_lines(content: bytes) -> list[str]:
-    """Return the lines in which to look for the header: up to a dozen into the numbers."""
-    lines: list[str] = []
-    run = 0
-    for line in islice(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8"), _HEADER_LINES):
-        lines.append(line.rstrip("\n"))
-        numeric = 2 * len(re.findall(r"\d", line[:200])) > len("".join(line[:200].split()))
-        run = run + 1 if numeric else 0
-        if run == 12:
-            break
-    return lines
-
-
 def read_sheet(path: Path, request: Request, known: Known | None = None) -> Sheet:
     """Read a table; `known` counts the names that a header is expected to hold."""
     return parse(read_text(path, request, known), path, request, known=known)
@@ -206,9 +146,10 @@ def parse(
         raise FewsenseError(f"{path} is empty. Export the table again.")
     with reading(path, "a table"):
         layout = layout or find_layout(lines, known)
-        rows = [split(line, layout.separator) for line in lines[layout.line + 1 :]]
+        head = lines[layout.line + 1 :]
+        rows = [split(line, layout.separator) for line in head]
         decimal = request.decimal or decimal_mark(cell for row in rows for cell in row[:50])
-        body = _body(content, layout, rows, decimal)
+        body = _body(content, layout, head, decimal)
     body.index += lines_before
     sheet = Sheet(
         path,
@@ -219,45 +160,61 @@ def parse(
         decimal,
         request,
     )
-    width = len(layout.header)
     sheet = _without_remarks(sheet)
-    for column in range(width, body.shape[1]):
+    if sheet.body.empty:
+        raise FewsenseError(f"{path} has no rows of numbers below its header. Export it again.")
+    _check_long_rows(sheet)
+    if layout.separator == " ":
+        _check_short_rows(sheet, content, lines_before)
+    return sheet
+
+
+def _check_long_rows(sheet: Sheet) -> None:
+    for column in range(len(sheet.header), sheet.body.shape[1]):
         beyond = sheet.body[column].dropna()
         if len(beyond := beyond[beyond.astype(str).str.strip() != ""]):
             raise sheet.error(
                 beyond.index[0],
-                f"the row has more cells than the {width} in the header on line "
+                f"the row has more cells than the {len(sheet.header)} in the header on line "
                 f"{sheet.header_line}. Name every column, and quote cells that hold the separator.",
             )
-    if sheet.body.empty:
-        raise FewsenseError(f"{path} has no rows of numbers below its header. Export it again.")
-    return sheet
 
 
-def _body(
-    content: bytes, layout: Layout, rows: list[list[str]], decimal: str | None
-) -> pd.DataFrame:
-    width = max([len(layout.header), *map(len, rows)])
+def _check_short_rows(sheet: Sheet, content: bytes, lines_before: int) -> None:
+    """Between blanks, an empty cell would move the rest of its row into the wrong columns."""
+    width = len(sheet.header)
+    doubtful = sheet.body.index[sheet.body[width - 1].isna()]
+    lines = content.splitlines() if len(doubtful) else []
+    for line in doubtful:
+        if (count := len(lines[line - lines_before - 1].split())) < width:
+            raise sheet.error(line, f"the row has {count} of {width} cells. Write NaN for a gap.")
+
+
+def _body(content: bytes, layout: Layout, head: list[str], decimal: str | None) -> pd.DataFrame:
+    """Return what is below the header, whose first lines are `head`, with a row for each line."""
+    width = max([len(layout.header), *(len(split(line, layout.separator)) for line in head)])
     start = re.match(rb"(?:[^\r\n]*(?:\r\n?|\n|$)){%d}" % (layout.line + 1), content)
+    in_chunks = True
     while True:
         stream = io.BytesIO(content)
         stream.seek(start.end() if start else 0)
         try:
-            body = pd.read_csv(
-                stream,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                names=range(width),
-                dtype={
-                    i: object for i, name in enumerate(layout.header) if _LABELS.fullmatch(name)
-                },
-                decimal="," if decimal == "," and layout.separator != "," else ".",
-                na_values=NO_VALUE,
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                low_memory=False,
-                **_EXACT,
-            )
+            with warnings.catch_warnings(action="error", category=pd.errors.DtypeWarning):
+                body = pd.read_csv(
+                    stream,
+                    sep=r"\s+" if layout.separator == " " else layout.separator,
+                    names=range(width),
+                    dtype={i: object for i, n in enumerate(layout.header) if _LABELS.fullmatch(n)},
+                    decimal="," if decimal == "," and layout.separator != "," else ".",
+                    na_values=NO_VALUE,
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=any(f"{layout.separator} " in line for line in head),
+                    low_memory=in_chunks,
+                    **_EXACT,
+                )
+        except pd.errors.DtypeWarning:  # chunks are faster, but left a column half text
+            in_chunks = False
         except pd.errors.ParserError as error:
             if not (wider := re.search(r"saw (\d+)", str(error))):
                 raise

@@ -1,5 +1,6 @@
 """One table for all samples: long (a row a sample and point) or wide (a column a point)."""
 
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,7 @@ def long(sheet: Sheet, columns: Roles) -> xr.Dataset:
     positions, units = read_positions(sheet, columns.positions)
     rows, labels = samples.factorize()
     points, stations = _points(sheet, columns, positions)
-    firsts = np.unique(points, return_index=True)[1]
+    firsts = _first_rows(points)
     if any((values[firsts][points] != values).any() for values in positions.values()):
         sheet.request.note("Some points change their coordinates; the first row's are used.")
     coordinates = point_coordinates({axis: at[firsts] for axis, at in positions.items()}, units)
@@ -55,6 +56,11 @@ def long(sheet: Sheet, columns: Roles) -> xr.Dataset:
     return _without_constants(fields, sample, sheet.request)
 
 
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    """Return where each code first appears, given that they appear in rising order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
 def _samples(sheet: Sheet, columns: Roles) -> tuple[str, pd.Index, dict[str, str]]:
     labels, timed = read_labels(sheet, columns.sample)
     unit = split_unit(sheet.header[columns.sample[0]])[1] if labels.dtype.kind in "fi" else ""
@@ -74,6 +80,13 @@ def _points(sheet: Sheet, columns: Roles, positions: Columns) -> tuple[np.ndarra
         raise sheet.error(
             line, f"the row has no {sheet.header[key]}. Fill it in or delete the row."
         )
+    seen: dict[object, str] = {}
+    for name, row in zip(names, _first_rows(codes), strict=True):
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        twin = seen.setdefault((folded, *(values[row] for values in positions.values())), name)
+        if twin != name:
+            cause = f"{name!r} and {twin!r} look like one station. Spell them the same, or apart."
+            raise sheet.error(sheet.body.index[row], cause)
     return codes, None if sheet.header[key] == "point" else np.array(names)
 
 
@@ -126,8 +139,9 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
         station, name = (station, field_name(name, sheet.request)) if colon else (name, "value")
         if found.setdefault(name, {}).setdefault(station, column) != column:
             raise FewsenseError(f"{sheet.path} has two columns for {label!r}. Rename one.")
-    if list(found) == ["value"] and len(sheet.request.variables) == 1:
-        found = {sheet.request.variables[0]: found["value"]}  # the table gives its field no name
+    asked = sheet.request.variables
+    if list(found) == ["value"] and len(asked) == 1 and asked[0] not in found["value"]:
+        found = {asked[0]: found["value"]}  # the table gives its field no name
     names = sheet.request.choose(found, sheet.path)
     stations = list(dict.fromkeys(station for name in names for station in found[name]))
     fields, sample = xr.Dataset(coords={"station": ("point", stations)}), "sample"

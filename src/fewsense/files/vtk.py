@@ -101,14 +101,14 @@ def _reader(path: Path) -> Any:
     return reader
 
 
-def _temporal_grids(path: Path) -> set[str | None]:
+def _temporal_grids(path: Path) -> set[str]:
     if path.suffix.lower() not in (".xdmf", ".xmf"):
         return set()
     grids = ElementTree.parse(path).iterfind("Domain/Grid[@CollectionType='Temporal']")
-    return {grid.get("Name") for grid in grids}
+    return {grid.get("Name", "") for grid in grids}
 
 
-def _one_mesh(data: Any, series: set[str | None], path: Path, request: Request) -> Any:
+def _one_mesh(data: Any, series: set[str], path: Path, request: Request) -> Any:
     pyvista = optional("pyvista", "vtk")
     # VTK also returns the grid that an XDMF series takes its mesh from, filled with stale data.
     if isinstance(data, pyvista.MultiBlock) and (names := sorted(series & set(data.keys()))):
@@ -125,7 +125,7 @@ def _one_mesh(data: Any, series: set[str | None], path: Path, request: Request) 
 
 def _arrays(data: Any, request: Request) -> Columns:
     """Return the scalars and the components of every numeric array that is not VTK's own."""
-    columns = {}
+    columns: Columns = {}
     for name, array in data.items():
         if array.dtype.kind in "fiu" and not name.startswith("vtk"):
             table = np.asarray(array).reshape(len(array), -1)

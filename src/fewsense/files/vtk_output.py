@@ -109,9 +109,9 @@ def _filled(mesh: Any, step: xr.Dataset, names: list[str], dims: list[str], samp
             columns[vector] = np.column_stack([columns.pop(part) for part in parts])
     for name, column in columns.items():
         data.set_array(column, name)
-    for name, variable in step.data_vars.items():
+    for flag, variable in step.data_vars.items():
         if variable.ndim == 0 and variable.dtype.kind in "bfiu":
-            mesh.field_data[str(name)] = [float(variable)]
+            mesh.field_data[str(flag)] = [float(variable)]
     if sample in step.coords:
         mesh.field_data["sample"] = [_ascii(step[sample].to_numpy()[()])]
     return mesh
