@@ -79,6 +79,12 @@ def test_ambiguity_asks_for_the_option(path, rng):
     np.testing.assert_array_equal(open_fields(path, variables="u", sample_dim=1)["u"], u.T)
 
 
+def test_a_matrix_called_x_is_the_snapshots(path, rng):
+    snapshots = rng.random((9, 4))
+    fields = open_fields(save(path, X=snapshots, x=np.arange(9.0), t=np.arange(4.0)))
+    np.testing.assert_array_equal(fields["X"], snapshots.T)
+
+
 def test_numbered_groups_are_samples(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for step in range(12):

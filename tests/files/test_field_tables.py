@@ -77,6 +77,12 @@ def test_a_time_column_orders_the_snapshots(opened):
     np.testing.assert_array_equal(fields["U_y"], [[6, 8], [2, np.nan]])
 
 
+def test_openpiv_flags_become_gaps(opened):
+    fields = opened("# x y u v flags mask\n1 1 2 3 0 0\n2 1 4 5 1 0\n")
+    assert list(fields) == ["u", "v"]
+    np.testing.assert_array_equal(fields["v"], [[3, np.nan]])
+
+
 def test_files_of_one_name_are_labelled_by_their_folders(tmp_path):
     for case in ("hot", "cold"):
         (tmp_path / case).mkdir()

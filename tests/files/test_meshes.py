@@ -102,3 +102,13 @@ def test_a_truncated_step_is_refused(tmp_path, suffix):
     last.write_bytes(last.read_bytes()[:-600])
     with pytest.raises(FewsenseError, match="step2"):
         open_fields(pattern)
+
+
+def test_xdmf_without_its_data_is_refused_before_vtk_crashes(tmp_path):
+    item = '<DataItem Dimensions="3 3" Format="HDF">gone.h5:/a</DataItem>'
+    (tmp_path / "a.xdmf").write_text(
+        f'<Xdmf><Domain><Grid><Topology TopologyType="Triangle">{item}</Topology>'
+        f"<Geometry>{item}</Geometry></Grid></Domain></Xdmf>"
+    )
+    with pytest.raises(FewsenseError, match=r"gone\.h5"):
+        open_fields(tmp_path / "a.xdmf")

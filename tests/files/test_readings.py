@@ -47,6 +47,7 @@ SPELLINGS = {
     "month first": dated("1/12/24 6:00 AM", "1/13/24 6:30 PM"),
     "month names": dated("12-Jan-2024 06:00", '"Jan 13, 2024 18:30"'),
     "day counts": dated("45303.25", "45304.7708333333").replace("time", "Date"),
+    "compact": dated("202401120600", "202401131830"),
     "offsets": dated("2024-01-12T07:00:00+01:00", "2024-01-13T18:30:00Z"),
 }
 
@@ -73,6 +74,7 @@ def test_every_spelling_reads_like_the_clean_file(read, spelling):
         (dated("2024-02-28", "2024-02-30"), "line 3: '2024-02-30' is not a time"),
         (dated("2024-02-28 10:00", "2024-02-28 31:00"), "line 3: '31:00' is not a time"),
         (dated("2024-02-28", ""), "line 3: the row has no time"),
+        (CLEAN + "time,s02,s01\n2024-01-14,1,2\n", "line 4: the header comes again"),
         ("", "is empty"),
         ("time,s01,s02\n", "no rows"),
         (bytes(range(256)), "not text"),
@@ -122,7 +124,7 @@ INDEXES = {
     "360 days": xr.date_range("0001-02-29", periods=3, calendar="360_day", use_cftime=True),
     "seconds": pd.Index([0.1, 0.2, 0.1 + 0.2], name="time"),
     "durations": pd.to_timedelta([0, 1, 90000], unit="s").rename("time"),
-    "labels": pd.Index(["007", "=1+1", "350_240"], name="sample"),
+    "labels": pd.Index(["10-20-30", "=1+1", "007"], name="sample"),
     "words": pd.Index(["idle", "may 5", "full"], name="sample"),
     "parameter": pd.Index([1.5, 2.5, 4.0], name="reynolds"),
     "count": pd.RangeIndex(3),

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewsense.errors import FewsenseError
+from fewsense.errors import FewsenseError, listed
+from fewsense.files.headers import names_sample, names_time, position
 from fewsense.files.request import SAMPLE_DIM, Request
 
 DIMS = "dims= (--dims)"
@@ -72,6 +73,23 @@ def name_axes(
             f"sensors will be mirrored, so name them with {DIMS}."
         )
     return readings[0]
+
+
+def stated_axes(dims: tuple[str, ...], request: Request) -> dict[int, str]:
+    """Return the roles of axes that the caller, or the file, names."""
+    names = [
+        "sample"
+        if (
+            name == request.sample_dim
+            if request.sample_dim in dims
+            else names_time(name) or names_sample(name)
+        )
+        else position(name) or name
+        for name in dims
+    ]
+    if len(set(names)) < len(names):
+        raise FewsenseError(f"{DIMS} names an axis twice in {listed(dims)}. Name each once.")
+    return dict(enumerate(names))
 
 
 def _stated_axis(what: str, shape: tuple[int, ...], request: Request) -> int | None:

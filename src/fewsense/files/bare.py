@@ -12,9 +12,9 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from fewsense.errors import FewsenseError, listed
-from fewsense.files.axes import DIMS, Clues, name_axes, separated
+from fewsense.files.axes import DIMS, Clues, name_axes, separated, stated_axes
 from fewsense.files.cf import decode
-from fewsense.files.headers import POSITIONS, names_sample, names_time, position
+from fewsense.files.headers import POSITIONS, names_time, position
 from fewsense.files.mesh import SIMPLEX_TYPES, cell_coordinates
 from fewsense.files.points import field_name
 from fewsense.files.request import VARIABLES, Request, component_names, components
@@ -53,6 +53,13 @@ def _fields(contents: Contents, path: Path, request: Request, many: bool) -> xr.
         name: np.squeeze(array[...])
         for name, array in arrays.items()
         if name not in request.variables and _describes(_short(name), dims)
+    }
+    # Without a Y of its shape, a matrix X is the snapshots and not half of a meshgrid.
+    shapes = [values.shape for name, values in given.items() if position(_short(name))]
+    given = {
+        name: values
+        for name, values in given.items()
+        if not (position(_short(name)) and values.ndim > 1 and shapes.count(values.shape) == 1)
     }
     named = {_short(name): values for name, values in given.items()}
     clues = _clues(named, many)
@@ -119,7 +126,40 @@ def _choose(
     arrays: dict[str, Any], path: Path, clues: Clues, request: Request, dims: tuple[str, ...]
 ) -> dict[str, dict[int, str]]:
     """Return the arrays that are fields, each with the names of its axes."""
-    shapes = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:20])
+    names = _candidates(arrays, path, clues, request, dims)
+    axes = {
+        name: stated_axes(dims, request)
+        or name_axes(f"{name!r} in {path}", arrays[name].shape, clues, request)
+        for name in names
+    }
+    chosen = {name: found for name, found in axes.items() if found}
+    if any("sample" in found.values() for found in chosen.values()):
+        chosen = {name: found for name, found in chosen.items() if "sample" in found.values()}
+    served = [
+        w
+        for w in request.variables
+        if any(_is_requested(n, clues, replace(request, variables=(w,))) for n in chosen)
+    ]
+    if not chosen or len(served) < len(request.variables):
+        shapes = ", ".join(
+            f"{name} {array.shape} of {array.dtype}" for name, array in list(arrays.items())[:20]
+        )
+        sizes = "".join(f", {axis} {values.shape}" for axis, values in clues.positions.items())
+        sizes += "" if clues.times is None else f", times {clues.times.shape}"
+        asked = [wanted for wanted in request.variables if wanted not in served]
+        raise FewsenseError(
+            f"{path} holds no array of real numbers{' named ' + listed(asked) if asked else ''} "
+            f"that fits its coordinates and times. It has {shapes or 'no other array'}{sizes}. "
+            f"Check {VARIABLES} and {DIMS}."
+        )
+    if not request.variables and (skipped := [name for name in arrays if name not in chosen]):
+        request.note(f"Skipped {listed(skipped)}: not real numbers over the samples and points.")
+    return chosen
+
+
+def _candidates(
+    arrays: dict[str, Any], path: Path, clues: Clues, request: Request, dims: tuple[str, ...]
+) -> list[str]:
     extents = {
         name: sum(size > 1 for size in array.shape)
         for name, array in arrays.items()
@@ -139,41 +179,12 @@ def _choose(
             + ", ".join(f"{name} {arrays[name].shape}" for name in names[:20])
             + f". If one is the field, name it with {VARIABLES}."
         )
-    axes = {
-        name: _stated(dims) or name_axes(f"{name!r} in {path}", arrays[name].shape, clues, request)
-        for name in names
-    }
-    chosen = {name: found for name, found in axes.items() if found}
-    if any("sample" in found.values() for found in chosen.values()):
-        chosen = {name: found for name, found in chosen.items() if "sample" in found.values()}
-    served = [
-        w
-        for w in request.variables
-        if any(_is_requested(n, clues, replace(request, variables=(w,))) for n in chosen)
-    ]
-    if not chosen or len(served) < len(request.variables):
-        sizes = "".join(f", {axis} {values.shape}" for axis, values in clues.positions.items())
-        asked = [wanted for wanted in request.variables if wanted not in served]
-        raise FewsenseError(
-            f"{path} holds no array of real numbers{' named ' + listed(asked) if asked else ''} "
-            f"that fits its coordinates and times. It has {shapes or 'no other array'}{sizes}. "
-            f"Check {VARIABLES} and {DIMS}."
-        )
-    if not request.variables and (skipped := [name for name in arrays if name not in chosen]):
-        request.note(f"Skipped {listed(skipped)}: not real numbers over the samples and points.")
-    return chosen
+    return names
 
 
 def _is_requested(name: str, clues: Clues, request: Request) -> bool:
     own = {name, _short(name), f"{_short(name)}_field", *clues.components}
     return bool(own & set(request.variables) or components(_short(name), request.variables))
-
-
-def _stated(dims: tuple[str, ...]) -> dict[int, str]:
-    return {
-        axis: "sample" if names_time(name) or names_sample(name) else position(name) or name
-        for axis, name in enumerate(dims)
-    }
 
 
 def _variables(
@@ -227,6 +238,8 @@ def _labelled(
     extras = {name: named[name] for name in ("cell_weights", "station", *space) if name in named}
     for name, values in (extras | clues.positions).items():
         along = [name] if name in space and values.ndim < 2 else space
+        if 1 < values.ndim < len(space) and values.shape == shape[-values.ndim :]:
+            along = space[-values.ndim :]  # a map under several levels
         if values.size == np.prod([fields.sizes[dim] for dim in along]):
             fields.coords[name] = (along, values.reshape([fields.sizes[dim] for dim in along]))
         elif values.ndim:

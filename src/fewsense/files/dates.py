@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fewsense.files.headers import names_time, split_unit
+from fewsense.files.headers import names_sample, names_time, split_unit
 from fewsense.files.sheets import Sheet
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    rf"(?i)\d{{1,4}}([-/.]) ?\d\d?\1 ?\d{{1,4}}(?![\d.])|\d{{4}}-\d\d$|.*\b{_MONTH}\b.*\d|\d{{8}}T"
+    r"(?i)\d{4}([-/.])\d\d?\1\d\d?(?![\d.])|\d\d?([-/.]) ?\d\d?\2 ?(\d{4}|\d\d)(?![\d.])"
+    rf"|\d{{4}}-\d\d$|.*\b{_MONTH}\b.*\d"
 )
+_COMPACT = re.compile(r"^((?:19|20)\d\d[01]\d[0-3]\d)(?:T?(\d\d)(\d\d)(\d\d)?)?(?:\.0)?$")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?|(\d\d)(\d\d))")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _CLOCK = re.compile(
@@ -34,6 +36,8 @@ def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
     firsts = {column: _first_cell(sheet, column) for column in among}
     named = [column for column in among if names_time(split_unit(sheet.header[column])[0])]
     dates = [c for c in dict.fromkeys(named + among) if _DATE.match(firsts[c])]
+    # A case may be called 10-20-30 or "may 5".
+    dates = [c for c in dates if not names_sample(sheet.header[c]) or _YEAR_FIRST.match(firsts[c])]
     clocks = [column for column in among if _CLOCK.fullmatch(firsts[column])]
     dates = dates or [c for c in named if _is_compact_date(sheet, c)]
     if dates:
@@ -50,8 +54,8 @@ def _first_cell(sheet: Sheet, column: int) -> str:
 
 
 def _is_compact_date(sheet: Sheet, column: int) -> bool:
-    digits = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\.0)?", _first_cell(sheet, column))
-    return bool(digits) and "dat" in sheet.header[column].casefold()
+    digits = _COMPACT.match(_first_cell(sheet, column))
+    return bool(digits and (digits[2] or "dat" in sheet.header[column].casefold()))
 
 
 def read_labels(sheet: Sheet, columns: list[int]) -> tuple[pd.Index, bool]:
@@ -81,7 +85,7 @@ def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
         ]
         return _dates(sheet, pd.Series(spelt, cells.index))
     if _is_compact_date(sheet, column):
-        cells = sheet.text(column).str.removesuffix(".0")
+        cells = sheet.text(column).str.replace(_COMPACT, _spelt_out, regex=True)
     elif _CLOCK.fullmatch(first):
         return pd.Index(_clocks(sheet, sheet.text(column), latest=np.inf) / np.timedelta64(1, "s"))
     elif re.match(r"-?\d+ days? ", first):
@@ -94,6 +98,10 @@ def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
     if len(columns) == 2:
         cells = cells.astype(str) + " " + sheet.text(columns[1]).astype(str)
     return _dates(sheet, cells)
+
+
+def _spelt_out(digits: re.Match[str]) -> str:
+    return "{} {}:{}:{}".format(*digits.groups("00")) if digits[2] else digits[1]
 
 
 def _numbers(sheet: Sheet, column: int) -> pd.Index:
@@ -112,6 +120,8 @@ def _numbers(sheet: Sheet, column: int) -> pd.Index:
 
 
 def _dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
+    if isinstance(cells.dtype, np.dtypes.DateTime64DType):
+        return pd.DatetimeIndex(cells)
     first = str(cells.iloc[0])
     if not sheet.request.calendar and re.match(r"(1[7-9]|2[01])\d\d-", first) and len(first) <= 19:
         # The slower way reads more spellings, and names the line that fails.

@@ -46,7 +46,7 @@ def find_layout(lines: list[str], known: Known | None) -> Layout:
     }
     if known:
         headers = [
-            Layout(separator, index, _header(row))
+            Layout(separator, index, _header(row, separator))
             for separator, rows in tables.items()
             for index, row in enumerate(rows)
         ]
@@ -70,7 +70,7 @@ def find_layout(lines: list[str], known: Known | None) -> Layout:
     if not counts[separator]:
         separator = next((s for s in ",\t " if s in tables and len(tables[s][-1]) > 1), ";")
     line = _header_line(tables[separator])
-    return Layout(separator, line, _header(tables[separator][line]))
+    return Layout(separator, line, _header(tables[separator][line], separator))
 
 
 def _numbers(row: list[str]) -> int:
@@ -99,11 +99,11 @@ def _header_line(rows: list[list[str]]) -> int:
     return scores.index(max(scores))
 
 
-def _header(row: list[str]) -> list[str]:
+def _header(row: list[str], separator: str) -> list[str]:
     cells = [unguard(" ".join(cell.split())) for cell in row[: _extent(row)]]
-    if cells and re.match(r"[#%] ", cells[0]):
-        cells[0] = cells[0][2:]
-    return cells
+    if separator == " " and cells[:1] in (["#"], ["%"]):
+        return cells[1:]
+    return [re.sub(r"^[#%]( |(?=[a-z]))", "", cell) for cell in cells[:1]] + cells[1:]
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -4,8 +4,10 @@ import warnings
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import netCDF4
+import numpy as np
 import xarray as xr
 
 from fewsense.errors import FewsenseError, listed, optional
@@ -16,6 +18,7 @@ from fewsense.files.series import read_each, sample_dim
 from fewsense.progress import track
 
 _SOURCE = "fewsense"
+_STALE = ("bounds", "grid_mapping", "cell_measures", "ancillary_variables", "actual_range")
 _DEGREES = {
     "lon": {"standard_name": "longitude", "units": "degrees_east"},
     "lat": {"standard_name": "latitude", "units": "degrees_north"},
@@ -99,21 +102,25 @@ def _is_our_store(path: Path) -> bool:
     return store.attrs.get("source") == _SOURCE and all(p.name in members for p in path.iterdir())
 
 
+def _storable(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    """Drop what described the input only; write as text what the formats have no type for."""
+    return {
+        key: value if np.asarray(value).dtype.kind in "fiuSU" else str(value)
+        for key, value in attributes.items()
+        if key not in _STALE and not key.startswith("valid_") and value is not None
+    }
+
+
 def _conventional(fields: xr.Dataset) -> xr.Dataset:
     """Return a shallow copy with CF's attributes and without the input's packing."""
     sample = sample_dim(fields)
     fields = fields.drop_encoding()
     fields = fields.rename({n: str(n).replace("/", "_") for n in fields.variables if "/" in str(n)})
-    fields.attrs = {key: value for key, value in fields.attrs.items() if key != "notes" or value}
+    fields.attrs = _storable(fields.attrs)
     fields.attrs |= {"Conventions": "CF-1.11", "source": _SOURCE}
     mappings = [name for name, c in fields.coords.items() if "grid_mapping_name" in c.attrs]
     for name, variable in fields.variables.items():
-        stale = ("bounds", "grid_mapping", "cell_measures", "ancillary_variables", "actual_range")
-        variable.attrs = {
-            key: value
-            for key, value in variable.attrs.items()
-            if key not in stale and not key.startswith("valid_") and value is not None
-        }
+        variable.attrs = _storable(variable.attrs)
         if name in fields.dims:
             variable.encoding["_FillValue"] = None
         if name in _DEGREES:

@@ -162,6 +162,8 @@ def _event_rows(table: Sheet, values: np.ndarray, others: list[int]) -> np.ndarr
 
 def _index(table: Sheet, columns: list[int]) -> pd.Index:
     if not columns:
+        if table.body.index[-1] - table.body.index[0] >= len(table.body):
+            table.request.note("Rows without a time or any reading are not counted as samples.")
         return pd.RangeIndex(len(table.body))
     name = split_unit(table.header[columns[0]])[0]
     labels, timed = read_labels(table, columns)

@@ -1,5 +1,6 @@
 """What the caller said about the files, and how readers answer."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -94,6 +95,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except (FewsenseError, MemoryError):
         raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        cause = os.strerror(error.errno) if error.errno else str(error).rstrip(".")
+        raise FewsenseError(f"Could not read {path}: {cause}. Check the path.") from error
     except Exception as error:  # parsers raise a dozen unrelated types, and document few
         cause = str(getattr(error, "strerror", None) or error).strip() or type(error).__name__
         raise FewsenseError(

@@ -33,6 +33,7 @@ _LABELS = re.compile(
 # From 3.1 pandas parses the last digit right by itself, and warns about the option.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+_STAMP = re.compile(r"(19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
 _DECIMAL = 'decimal="," or "." (--decimal)'
 
 
@@ -149,7 +150,7 @@ def parse(
         head = lines[layout.line + 1 :]
         rows = [split(line, layout.separator) for line in head]
         decimal = request.decimal or decimal_mark(cell for row in rows for cell in row[:50])
-        body = _body(content, layout, head, decimal)
+        body = _body(content, layout, head, decimal, standard=not request.calendar)
     body.index += lines_before
     sheet = Sheet(
         path,
@@ -190,9 +191,16 @@ def _check_short_rows(sheet: Sheet, content: bytes, lines_before: int) -> None:
             raise sheet.error(line, f"the row has {count} of {width} cells. Write NaN for a gap.")
 
 
-def _body(content: bytes, layout: Layout, head: list[str], decimal: str | None) -> pd.DataFrame:
+def _body(
+    content: bytes, layout: Layout, head: list[str], decimal: str | None, standard: bool
+) -> pd.DataFrame:
     """Return what is below the header, whose first lines are `head`, with a row for each line."""
-    width = max([len(layout.header), *(len(split(line, layout.separator)) for line in head)])
+    rows = [split(line, layout.separator) for line in head]
+    width = max([len(layout.header), *map(len, rows)])
+    # Parsing plain ISO times here spares making a string of each.
+    stamps = [
+        column for column, cell in enumerate(rows[-1] if rows else []) if _STAMP.fullmatch(cell)
+    ]
     start = re.match(rb"(?:[^\r\n]*(?:\r\n?|\n|$)){%d}" % (layout.line + 1), content)
     in_chunks = True
     while True:
@@ -206,6 +214,8 @@ def _body(content: bytes, layout: Layout, head: list[str], decimal: str | None) 
                     names=range(width),
                     dtype={i: object for i, n in enumerate(layout.header) if _LABELS.fullmatch(n)},
                     decimal="," if decimal == "," and layout.separator != "," else ".",
+                    parse_dates=stamps if standard else None,
+                    date_format="ISO8601",
                     na_values=NO_VALUE,
                     keep_default_na=False,
                     skip_blank_lines=False,
@@ -233,15 +243,19 @@ def _without_remarks(sheet: Sheet) -> Sheet:
         if not doubtful.any():
             return sheet
     empty, remark = doubtful.copy(), doubtful.copy()
+    names = [name for name in sheet.header if name]
     for row, cells in zip(np.flatnonzero(doubtful), body[doubtful].to_numpy(), strict=True):
         words = [word for cell in cells if pd.notna(cell) and (word := str(cell).strip())]
         empty[row] = not words
-        remark[row] = bool(words) and _is_remark(words, sheet.header)
+        if len(words) > 1 and words != names and sorted(words) == sorted(names):
+            cause = "the header comes again in another order. Split the file there."
+            raise sheet.error(body.index[row], cause)
+        remark[row] = bool(words) and _is_remark(words, names)
     return replace(sheet, body=body[~empty]).without(remark[~empty], "rows without numbers")
 
 
 def _is_remark(words: list[str], header: list[str]) -> bool:
-    if words[0].startswith(("# ", "% ", "//")) or words == [name for name in header if name]:
+    if words[0].startswith(("# ", "% ", "//")) or words == header:
         return True
     if len(words) == 1 and any(map(names_sample, header[:1])):
         return False  # a labelled sample without readings

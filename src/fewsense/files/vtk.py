@@ -75,9 +75,9 @@ def _loudly(path: Path) -> Iterator[None]:
 
 def _steps(path: Path, request: Request) -> Iterator[_Step]:
     with _loudly(path):
+        series = _xdmf_series(path) if path.suffix.lower() in (".xdmf", ".xmf") else set()
         reader = _reader(path)
         times = list(getattr(reader, "time_values", ()))
-        series = _temporal_grids(path)
     for time in track(times, "Reading steps", len(times)) if len(times) > 1 else times or [None]:
         with _loudly(path):
             if time is not None:
@@ -101,10 +101,14 @@ def _reader(path: Path) -> Any:
     return reader
 
 
-def _temporal_grids(path: Path) -> set[str]:
-    if path.suffix.lower() not in (".xdmf", ".xmf"):
-        return set()
-    grids = ElementTree.parse(path).iterfind("Domain/Grid[@CollectionType='Temporal']")
+def _xdmf_series(path: Path) -> set[str]:
+    """Return the names of the time series, having checked the data, for VTK crashes on bad data."""
+    document = ElementTree.parse(path)
+    items = document.iterfind(".//DataItem[@Format='HDF']")
+    for name in {(item.text or "").strip().rpartition(":")[0] for item in items} - {""}:
+        with reading(path.parent / name, "HDF5"):
+            optional("h5py", "hdf5").File(path.parent / name).close()
+    grids = document.iterfind("Domain/Grid[@CollectionType='Temporal']")
     return {grid.get("Name", "") for grid in grids}
 
 
