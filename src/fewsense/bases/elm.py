@@ -1,0 +1,157 @@
+"""The extreme learning machine as an autoencoder.
+
+Al Mamun, Lu and Jayaraman, "Extreme Learning Machines as Encoders for Sparse Reconstruction",
+eq. 13–19: random features h = g(Wx + b), and the modes Φ that best rebuild x from them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fewsense.arrays import Array, Mask, Matrix, Vector, non_negative, whole_number
+from fewsense.bases.basis import Basis
+from fewsense.bases.pod import masked_examples
+from fewsense.bases.statistics import batches, learned
+from fewsense.bases.survey import centred, survey
+from fewsense.errors import FewsenseError, unknown
+from fewsense.snapshots import Snapshots
+from fewsense.space import Space
+
+ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {
+    # Beyond this the value is lost beside any other, and would soon underflow.
+    "gaussian": lambda z: np.exp(-np.square(np.clip(z, -10.0, 10.0))),
+    "tanh": np.tanh,
+    "sigmoid": lambda z: 0.5 + 0.5 * np.tanh(0.5 * z),
+}
+# The standard deviation of Wx. "compact" keeps g nearly linear. "paper" is what weights uniform on
+# (−1, 1) give on the paper's wake of 24,000 points; as a number, it holds on any grid.
+SCALES = {"compact": 0.1, "paper": 19.5}
+
+
+@dataclass(frozen=True, eq=False)
+class Autoencoder:
+    """A trained network. Its errors are shares of the snapshots' squared norm about the mean.
+
+    Attributes:
+        weights: W, as (modes, points × components).
+        basis: the output weights Φ, which are neither orthogonal nor ordered.
+    """
+
+    weights: Matrix
+    biases: Vector
+    activation: str
+    basis: Basis
+    examples: Snapshots
+
+    def encode(self, fields: Any) -> Matrix:
+        """Return the hidden layer's outputs, as (samples, modes)."""
+        space = self.basis.space
+        rows = centred(space.flat(fields), self.basis.mean, space.valid.ravel())
+        return ACTIVATIONS[self.activation](rows @ self.weights.T + self.biases)
+
+    @cached_property
+    def training_error(self) -> float:
+        """The error of the network's own output, ‖X − ΦH‖²."""
+        return self._error(self.encode)
+
+    @cached_property
+    def projection_error(self) -> float:
+        """The error of the best coefficients for the same modes, ‖X − ΦΦ⁺X‖². It is never more."""
+        return self._error(self.basis.project)
+
+    def _error(self, coefficients: Callable[[Matrix], Matrix]) -> float:
+        basis, missed, total = self.basis, 0.0, 0.0
+        for rows in batches(self.examples):
+            varying = rows - basis.mean
+            total += np.square(basis.space.norms(varying)).sum()
+            missed += np.square(
+                basis.space.norms(varying - basis.combine(coefficients(rows)))
+            ).sum()
+        return float(missed / total)
+
+
+def elm(
+    snapshots: Any,
+    space: Space,
+    modes: int,
+    *,
+    activation: str = "gaussian",
+    scale: float | str = "compact",
+    seed: int = 0,
+    centre: bool = True,
+    orthogonal: bool = False,
+) -> Basis:
+    """Return the output weights of an ELM autoencoder with `modes` hidden nodes.
+
+    Args:
+        activation: "gaussian", "tanh" or "sigmoid".
+        scale: the standard deviation of a node's input over snapshots and draws, or "compact"
+            (0.1) or "paper" (19.5). It does not depend on the field's units or on the grid.
+        orthogonal: return orthonormal modes of the same span, most energetic first, with their
+            variances. Dependent modes are dropped.
+    """
+    network = autoencoder(
+        snapshots, space, modes, activation=activation, scale=scale, seed=seed, centre=centre
+    )
+    return learned(network.basis, network.examples, centre=centre) if orthogonal else network.basis
+
+
+def autoencoder(
+    snapshots: Any,
+    space: Space,
+    modes: int,
+    *,
+    activation: str = "gaussian",
+    scale: float | str = "compact",
+    seed: int = 0,
+    centre: bool = True,
+) -> Autoencoder:
+    """Return the whole network behind `elm`. With one seed, more nodes extend the same draw."""
+    if activation not in ACTIVATIONS:
+        raise unknown("activation", activation, ACTIVATIONS)
+    deviation = _deviation(scale)
+    examples, space = masked_examples(snapshots, space)
+    if whole_number(modes, "modes") > examples.samples:
+        raise FewsenseError(
+            f"{examples.samples} snapshots cannot train {modes} hidden nodes. Use at most "
+            f"{examples.samples} modes."
+        )
+    surveyed = survey(examples, space, centre)
+    if not surveyed.fluctuations(space) @ space.scales:
+        raise FewsenseError("The snapshots are constant. Give examples that show the field vary.")
+    for_weights, for_biases = np.random.default_rng(whole_number(seed, "seed", 0)).spawn(2)
+    weights = for_weights.standard_normal((modes, space.size))
+    weights *= deviation * np.sqrt(space.weights / (space.weights @ surveyed.variance.ravel()))
+    biases, shared = for_biases.uniform(-1.0, 1.0, modes), (surveyed.mean, space.valid)
+    inputs, _ = examples.sweep(
+        _inputs_block, *shared, weights.reshape(modes, *space.valid.shape), label="Encoding"
+    )
+    hidden = ACTIVATIONS[activation](sum(inputs) + biases)
+    if np.ptp(hidden, axis=0).max() < 1e-12:
+        raise FewsenseError(
+            f"At scale {scale!r} no hidden node tells one snapshot from another. Use the default "
+            "scale, and remove the mean."
+        )
+    decode = partial(_outputs_block, mixing=np.linalg.pinv(hidden, rtol=1e-12))
+    _, outputs = examples.sweep(decode, *shared, rows=modes, label="Forming the modes")
+    basis = Basis(space, outputs, mean=surveyed.mean.ravel())
+    return Autoencoder(weights, biases, activation, basis, examples)
+
+
+def _deviation(scale: float | str) -> float:
+    if not isinstance(scale, str):
+        return float(non_negative(scale, "scale"))
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    return SCALES[scale]
+
+
+def _inputs_block(values: Array, mean: Vector, valid: Mask, weights: Matrix) -> tuple[Matrix, None]:
+    return centred(values, mean, valid) @ weights.T, None
+
+
+def _outputs_block(values: Array, mean: Vector, valid: Mask, mixing: Array) -> tuple[float, Matrix]:
+    return 0.0, mixing @ centred(values, mean, valid)
