@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewsense.arrays import Array, Matrix, Vector
-from fewsense.parallel import spans
+from fewsense.errors import FewsenseError
 from fewsense.records import stored
 from fewsense.sensors import Sensors
 
@@ -65,24 +65,19 @@ class Riesz:
 
     scale: float = 1.0
 
-    def lift(self, sensors: Sensors) -> Matrix:
-        return self.scale * sensors.space.solve(sensors.matrix.toarray())
+    def __post_init__(self) -> None:
+        if not (isinstance(self.scale, int | float | np.number) and 0 < self.scale < np.inf):
+            raise FewsenseError(f"scale must be one number above zero, but got {self.scale!r}.")
+
+    def lift(self, sensors: Sensors) -> Matrix | sparse.csr_array:
+        representers = sensors.representers()
+        representers *= self.scale
+        return representers
 
     def between(self, left: Sensors, right: Sensors) -> Matrix:
-        return np.vstack([right.apply(self.lift(left[span])) for span in _batches(left)])
+        if not left.space.coupled:
+            return (right.matrix @ self.lift(left).T).toarray().T
+        return np.hstack([right.matrix @ self.lift(left[span]).T for span in left.batches()]).T
 
     def within(self, sensors: Sensors) -> Array:
-        space = sensors.space
-        if not space.coupled:
-            return Pointwise(self.scale * space.solve(np.ones(space.size))).within(sensors)
-        return np.concatenate([self._own(sensors[span]) for span in _batches(sensors)])
-
-    def _own(self, sensors: Sensors) -> Array:
-        sites = np.arange(len(sensors))
-        whole = sensors.apply(self.lift(sensors)).reshape(2 * (len(sensors), sensors.width))
-        return whole[sites, :, sites]
-
-
-def _batches(sensors: Sensors) -> list[slice]:
-    """Return groups of sites whose representers fit in a few tens of megabytes."""
-    return spans(len(sensors), int(np.clip(2**22 // (sensors.space.size * sensors.width), 1, 256)))
+        return self.scale * sensors.products

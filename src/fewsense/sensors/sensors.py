@@ -9,7 +9,9 @@ from scipy import sparse
 
 from fewsense.arrays import Array, Indices, Mask, Matrix, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError
+from fewsense.parallel import spans
 from fewsense.records import stored
+from fewsense.sensors.averages import Kernel, local_averages
 from fewsense.sensors.interpolation import point_values, positions_in
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
@@ -48,6 +50,22 @@ class Sensors:
         """
         positions = positions_in(space, coordinates, "The sensors' positions")
         return cls(space, point_values(space, positions), positions, space.components)
+
+    @classmethod
+    def averages(
+        cls, space: Space, centres: Any = None, radius: Any = None, *, kernel: str | Kernel = "hat"
+    ) -> "Sensors":
+        """Return sensors that read each component's mean over a ball, around any or all points.
+
+        Args:
+            radius: in the coordinates' unit, or in km on the globe.
+            kernel: "hat", "box", "bump", or a function of the distance over the radius.
+
+        The weights add up to one at boundaries and masks too. A site whose centre is masked reads
+        nothing and is never chosen.
+        """
+        centres = space.points if centres is None else positions_in(space, centres, "The centres")
+        return cls(space, local_averages(space, centres, radius, kernel), centres, space.components)
 
     @classmethod
     def from_matrix(
@@ -159,6 +177,36 @@ class Sensors:
                 f"noise has shape {levels.shape}. Give one number, or one for each of the {sites} "
                 f"sensors or {width} component(s)."
             ) from None
+
+    @cached_property
+    def products(self) -> Array:
+        """The (sites, width, width) inner products of each site's own Riesz representers."""
+        width, blocks = self.width, np.empty((len(self), self.width, self.width))
+        if not self.space.coupled:
+            lifted = self.representers()
+            for i, j in np.ndindex(width, width):
+                blocks[:, i, j] = lifted[i::width].multiply(self.matrix[j::width]).sum(axis=1)
+            return blocks
+        for span in self.batches():
+            some = self[span]
+            whole = some.apply(some.representers()).reshape(2 * (len(some), width))
+            blocks[span] = np.einsum("sisj->sij", whole)
+        return blocks
+
+    def representers(self) -> Any:
+        """Return the rows' Riesz representers: sparse under weights, dense under a matrix."""
+        space = self.space
+        if not space.coupled:
+            return self.matrix @ sparse.diags_array(space.solve(np.ones(space.size)))
+        dense = np.empty(self.matrix.shape)
+        for span in self.batches():
+            rows = slice(span.start * self.width, span.stop * self.width)
+            dense[rows] = space.solve(self.matrix[rows].toarray())
+        return dense
+
+    def batches(self) -> list[slice]:
+        """Return groups of sites whose dense representers fit in a few megabytes."""
+        return spans(len(self), int(np.clip(2**19 // (self.space.size * self.width), 8, 128)))
 
     @cached_property
     def _is_identity(self) -> bool:

@@ -83,6 +83,8 @@ class Grid:
     ) -> "Grid | None":
         """Return the grid, or None if a coordinate does not follow a single axis."""
         shape = tuple(length for length in shape if length > 1)
+        if not shape:
+            return None
         nodes, (longitude, latitude) = points.reshape(*shape, -1), geographic or (-1, -1)
         axes = []
         for number in range(len(shape)):
@@ -96,7 +98,7 @@ class Grid:
             if not ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
                 return None
             axes.append(Axis(values, coordinate, coordinate == longitude, coordinate == latitude))
-        return cls(tuple(axes), points[0]) if axes else None
+        return cls(tuple(axes), points[0])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -170,3 +172,11 @@ class Grid:
             for axis in self.axes
         ]
         return reduce(np.multiply.outer, factors)
+
+
+def likely_shape(points: Matrix) -> tuple[int, ...]:
+    """Return the only shape in which the points could be a grid in C order, or none."""
+    runs = np.argmax(points != points[0], axis=0)
+    strides = np.array([len(points), *np.sort(runs[runs > 0])[::-1]])
+    shape = tuple((strides[:-1] // strides[1:]).tolist())
+    return shape if prod(shape) == len(points) else ()

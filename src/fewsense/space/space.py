@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -13,7 +13,7 @@ from scipy import sparse
 from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError, unknown
 from fewsense.records import stored
-from fewsense.space.grids import EARTH_RADIUS_KM, Grid
+from fewsense.space.grids import EARTH_RADIUS_KM, Grid, likely_shape
 from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
 from fewsense.space.norms import NORMS, assembled
 
@@ -137,10 +137,19 @@ class Space:
         return Mesh.of(nodes, cells, self._spherical)
 
     @cached_property
+    def volumes(self) -> Vector:
+        """The length, area or volume that each point stands for in an integral."""
+        if self._given_geometry is None and self.inner is not None and not self.coupled:
+            return self.inner
+        return np.ones(len(self.points)) if self.geometry is None else self.geometry.volumes
+
+    @cached_property
     def _given_geometry(self) -> Grid | Mesh | None:
         if self.cells is not None:
             return Mesh.of(self.embed(self.points), self.cells, self._spherical)
-        shape = tuple(length for length in self.shape or () if length > 1)
+        if self.shape is None:
+            return Grid.of(self.points, likely_shape(self.points), self.geographic)
+        shape = tuple(length for length in self.shape if length > 1)
         grid = Grid.of(self.points, shape, self.geographic)
         if grid is None and 2 <= len(shape) <= min(self.points.shape[1], 3):  # curvilinear
             return Mesh.of(self.embed(self.points), grid_cells(shape), self._spherical)
@@ -207,6 +216,14 @@ class Space:
         solvers = [factor.solve for factor in self._factors]
         return self._by_component(solvers, functionals * free, 1 / self.scales)
 
+    def random_fields(self, count: int, random: np.random.Generator) -> Matrix:
+        """Return flat fields with covariance G⁻¹: the variance of a reading is its squared norm."""
+        white = random.choice([-1.0, 1.0], (count, self.size))
+        if not self.coupled:
+            return self.solve(white * np.sqrt(self.weights))
+        roots = [partial(_root_times, factor) for factor in self._factors]
+        return self.solve(self._by_component(roots, white, np.sqrt(self.scales)))
+
     def norms(self, fields: Any) -> Vector:
         """Return the norm of each field."""
         rows = np.where(self.valid.ravel(), self.flat(fields), 0.0)
@@ -262,6 +279,12 @@ def _factorised(matrix: sparse.csr_array, free: Mask) -> Any:
         "The inner-product matrix is not positive definite. A bare stiffness matrix is "
         "singular: add the mass matrix, or name the Dirichlet nodes with fixed=."
     )
+
+
+def _root_times(factor: Any, columns: Matrix) -> Matrix:
+    """Return R @ columns with R Rᵀ = G: in the factors' order G is Uᵀ diag(U)⁻¹ U."""
+    upper = factor.U
+    return (upper.T @ (columns / np.sqrt(upper.diagonal())[:, None]))[factor.perm_c]
 
 
 def coordinates(values: Any, name: str) -> Matrix:
