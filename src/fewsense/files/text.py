@@ -46,7 +46,7 @@ def _worksheet(path: Path, request: Request, known: Known | None) -> str:
                 sheet.reset_dimensions()  # some programs state a wrong size
                 text = io.StringIO()
                 csv.writer(text, delimiter="\t").writerows(
-                    [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in row]
+                    [" ".join(cell.split()) if isinstance(cell, str) else cell for cell in row]
                     for row in sheet.iter_rows(values_only=True)
                 )
                 texts[sheet.title] = text.getvalue()
