@@ -45,6 +45,14 @@ def test_units_and_offsets_change_nothing(unit, offset, rng):
     np.testing.assert_allclose(moved.modes / unit, elm(fields, LINE, 6).modes, atol=1e-5)
 
 
+@pytest.mark.parametrize("centre", [True, False])
+def test_no_node_underflows(centre, rng):
+    fields = smooth(rng, 8) + 50
+    network = autoencoder(fields, LINE, 8, scale=1000.0, centre=centre)
+    assert np.ptp(network.encode(fields), axis=0).min() >= 1e-12
+    assert network.training_error < 1
+
+
 def test_seeds_repeat_and_masked_points_stay_out(rng):
     fields = smooth(rng)
     fields[:, :4] = np.nan
@@ -67,8 +75,7 @@ def test_the_orthogonal_variant_is_ordered_by_energy_and_nears_pod(rng):
         ({"modes": 41}, "at most 40"),
         ({"modes": 3, "activation": "relu"}, "Unknown activation"),
         ({"modes": 3, "scale": "huge"}, "Unknown scale"),
-        ({"modes": 3, "scale": 0}, "no hidden node"),
-        ({"modes": 3, "scale": 1e9}, "no hidden node"),
+        ({"modes": 3, "scale": 0}, "from 1e-6 to 1000"),
     ],
 )
 def test_refusals(settings, message, rng):

@@ -56,10 +56,11 @@ def pod_k95(snapshots: Any, space: Space, share: float = 0.95) -> int:
 
 def elm_k95(
     snapshots: Any, space: Space, share: float = 0.95, *, draws: int = 20, **settings: Any
-) -> int:
+) -> int | None:
     """Return the fewest ELM modes whose mean training error is that of `pod_k95` POD modes.
 
     `settings` go to `fs.bases.autoencoder`. The mean is over `draws` seeds, of the error's norm.
+    The result is None if even as many modes as snapshots are too few.
     """
     examples, space = masked_examples(snapshots, space)
     # Normal weights see only the snapshots' inner products, so their coordinates are enough.
@@ -76,14 +77,12 @@ def elm_k95(
     return _least(enough, examples.samples)
 
 
-def _least(enough: Callable[[int], bool], most: int) -> int:
+def _least(enough: Callable[[int], bool], most: int) -> int | None:
     """Return the least count that is enough, trying small ones first because they are cheap."""
     low, high = 1, 1
     while not enough(high):
         if high == most:
-            raise FewsenseError(
-                f"Even {most} ELM modes do not reach the error of POD. Use a smaller scale."
-            )
+            return None
         low, high = high + 1, min(2 * high, most)
     return low + bisect_left(range(low, high), True, key=enough)
 

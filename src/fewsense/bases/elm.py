@@ -28,7 +28,7 @@ ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {
 }
 # The standard deviation of Wx. "compact" keeps g nearly linear. "paper" is what weights uniform on
 # (−1, 1) give on the paper's wake of 24,000 points; as a number, it holds on any grid.
-SCALES = {"compact": 0.1, "paper": 19.5}
+SCALES = {"compact": 0.1, "paper": 19.7}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def elm(
     Args:
         activation: "gaussian", "tanh" or "sigmoid".
         scale: the standard deviation of a node's input over snapshots and draws, or "compact"
-            (0.1) or "paper" (19.5). It does not depend on the field's units or on the grid.
+            (0.1) or "paper" (19.7). It does not depend on the field's units or on the grid.
         orthogonal: return orthonormal modes of the same span, most energetic first, with their
             variances. Dependent modes are dropped.
     """
@@ -116,8 +116,8 @@ def autoencoder(
     examples, space = masked_examples(snapshots, space)
     if whole_number(modes, "modes") > examples.samples:
         raise FewsenseError(
-            f"{examples.samples} snapshots cannot train {modes} hidden nodes. Use at most "
-            f"{examples.samples} modes."
+            f"{examples.samples} snapshots span no more than as many modes, but {modes} were asked "
+            f"for. Use at most {examples.samples}."
         )
     surveyed = survey(examples, space, centre)
     if not surveyed.fluctuations(space) @ space.scales:
@@ -129,21 +129,25 @@ def autoencoder(
     inputs, _ = examples.sweep(
         _inputs_block, *shared, weights.reshape(modes, *space.valid.shape), label="Encoding"
     )
+    biases = _awake(ACTIVATIONS[activation], sum(inputs), biases)
     hidden = ACTIVATIONS[activation](sum(inputs) + biases)
-    if np.ptp(hidden, axis=0).max() < 1e-12:
-        raise FewsenseError(
-            f"At scale {scale!r} no hidden node tells one snapshot from another. Use the default "
-            "scale, and remove the mean."
-        )
     decode = partial(_outputs_block, mixing=np.linalg.pinv(hidden, rtol=1e-12))
     _, outputs = examples.sweep(decode, *shared, rows=modes, label="Forming the modes")
     basis = Basis(space, outputs, mean=surveyed.mean.ravel())
     return Autoencoder(weights, biases, activation, basis, examples)
 
 
+def _awake(activation: Callable[[Matrix], Matrix], inputs: Any, biases: Vector) -> Vector:
+    """Return the biases, with any node that no snapshot excites centred on the nearest one."""
+    nearest = inputs[np.abs(inputs + biases).argmin(axis=0), np.arange(len(biases))]
+    return np.where(np.ptp(activation(inputs + biases), axis=0) < 1e-12, -nearest, biases)
+
+
 def _deviation(scale: float | str) -> float:
     if not isinstance(scale, str):
-        return float(non_negative(scale, "scale"))
+        if np.ndim(scale) or not 1e-6 <= non_negative(scale, "scale") <= 1e3:
+            raise FewsenseError(f"The ELM's scale must be from 1e-6 to 1000, but got {scale!r}.")
+        return float(scale)
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     return SCALES[scale]

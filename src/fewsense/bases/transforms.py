@@ -134,7 +134,8 @@ class TransformBasis(Basis):
     def orthonormalised(self) -> Basis:
         if self.orthonormal:
             return self
-        return Basis(**contents(self) | {"modes": np.asarray(self.modes)}).orthonormalised()
+        stored_whole: dict[str, Any] = contents(self) | {"modes": np.asarray(self.modes)}
+        return Basis(**stored_whole).orthonormalised()
 
 
 def _lowest(transform: Transform, space: Space, modes: int | None) -> Basis:

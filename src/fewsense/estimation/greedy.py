@@ -39,7 +39,7 @@ def thresholded_least_squares(
     observed: Matrix, readings: Matrix, threshold: float | None
 ) -> Matrix:
     """Fit, drop the coefficients below the threshold, and fit the rest again until none drops."""
-    coefficients = np.linalg.lstsq(observed.T, readings.T)[0].T.copy()
+    coefficients = np.array(np.linalg.lstsq(observed.T, readings.T)[0].T, np.float64, order="C")
     for row, target in zip(coefficients, readings, strict=True):
         kept = np.arange(len(row))
         while len(kept):
