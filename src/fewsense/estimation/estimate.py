@@ -24,6 +24,7 @@ class Estimate:
         flat_coefficients: (samples, modes).
         flat_suspect: (samples, sites), the readings that were left out as faulty.
         flat_unfamiliar: (samples,), the samples that are unlike the training data.
+        functional_std: makes the (samples, rows) standard deviation of functionals of the fields.
     """
 
     sensors: Sensors
@@ -33,6 +34,7 @@ class Estimate:
     flat_std: Callable[[slice], Matrix] | None = None
     flat_suspect: Mask | None = None
     flat_unfamiliar: Mask | None = None
+    functional_std: Callable[[Sensors], Matrix] | None = None
 
     def __len__(self) -> int:
         return len(self.flat_coefficients)

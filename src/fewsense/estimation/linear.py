@@ -75,10 +75,11 @@ class Estimator:
     @cached_property
     def decoder(self) -> Matrix:
         """D, such that the flat field is offset + (readings − expected) @ D."""
-        gain = self.system.gain
-        return self.lift(gain, self.system.misfit(np.eye(len(gain)), gain))
+        if not self._by_coefficients:
+            return self.affine[:-1]
+        return self.prior.basis.combine(self.system.gain)
 
-    def lift(self, coefficients: Matrix, misfit: Matrix) -> Matrix:
+    def _lift(self, coefficients: Matrix, misfit: Matrix) -> Matrix:
         """Return Φa + R Lᵀ w for each row."""
         fields = self.prior.basis.combine(coefficients)
         if sparse.issparse(self._lifted):
@@ -136,15 +137,19 @@ class Estimator:
         return self.prior.residual is None and len(self.prior.basis) <= len(self.expected)
 
     @cached_property
-    def _affine(self) -> Matrix:
+    def affine(self) -> Matrix:
         """The mean as one more row, so that a field takes one product and no second pass."""
-        rows = self.prior.basis.modes if self._by_coefficients else self.decoder
-        return np.vstack([rows, self.offset])
+        gain = self.system.gain
+        if self._by_coefficients:
+            return np.vstack([self.prior.basis.modes, self.offset])
+        return np.vstack(
+            [self._lift(gain, self.system.misfit(np.eye(len(gain)), gain)), self.offset]
+        )
 
     def _fields(self, latent: Matrix, coefficients: Matrix) -> Matrix:
         if self.prior.residual is None and not isinstance(self.prior.basis.modes, np.ndarray):
             return self.prior.basis.combine(coefficients) + self.offset  # a fast transform
-        return np.concatenate([latent, np.ones((len(latent), 1))], axis=1) @ self._affine
+        return np.concatenate([latent, np.ones((len(latent), 1))], axis=1) @ self.affine
 
     @cached_property
     def variance(self) -> Vector:
@@ -168,15 +173,19 @@ class Estimator:
         for_blocks(block, len(variance), len(prior.basis))
         return np.maximum(variance, 0.0)
 
-    def variance_added(self, present: Mask) -> Vector:
-        """Return how much the error variance grows at each entry without the other readings."""
+    def missing_covariance(self, present: Mask) -> Matrix:
+        """Return the covariance of the other readings, given the present ones."""
         errors = np.eye(len(present))[:, ~present]
         errors[present] = -self._predict(present, np.eye(int(present.sum())))[1]
         through_modes = self.system.observed @ errors
         covariance = (through_modes.T * self.prior.variances) @ through_modes
-        covariance += errors.T @ self.system.scatter @ errors
-        rows = self.decoder[~present]
-        return np.maximum(np.einsum("ij,ij->j", rows, covariance @ rows), 0.0)
+        return covariance + errors.T @ self.system.scatter @ errors
+
+    def variance_added(self, present: Mask, of: Sensors | None = None) -> Vector:
+        """Return how much the variance of each entry, or functional, grows without the others."""
+        rows = self.decoder[~present] if of is None else of.apply(self.decoder[~present])
+        added = np.einsum("ij,ij->j", rows, self.missing_covariance(present) @ rows)
+        return np.maximum(added, 0.0)
 
     def _std(self, missing: Mask) -> Matrix:
         std = np.empty((len(missing), len(self.variance)))

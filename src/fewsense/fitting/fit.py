@@ -1,65 +1,172 @@
 """The one call that most users need."""
 
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fewsense.arrays import whole_number
-from fewsense.bases.pod import pod_modes, pod_spectrum
-from fewsense.errors import FewsenseError, unknown
-from fewsense.estimation.linear import Estimator
+from fewsense.arrays import Mask
+from fewsense.fitting.classic import classic_design, with_best_radius
 from fewsense.fitting.examples import read_examples
+from fewsense.fitting.modes import Modes
 from fewsense.fitting.noise import read_noise
+from fewsense.fitting.options import VALIDATED, Kind, Options
+from fewsense.fitting.search import Search
+from fewsense.fitting.sites import read_sites
+from fewsense.fitting.validated import Design, Validated
 from fewsense.model import Model
-from fewsense.placement.place import place
-from fewsense.priors import Prior
-from fewsense.sensors import Sensors
+from fewsense.placement.alignment import home_points
 
 
 def fit(
     snapshots: Any,
     sensors: int | None = None,
     *,
+    target_error: float | None = None,
+    until_beta: float | None = None,
     noise: Any = None,
     points: Any = None,
     times: Any = None,
+    groups: Any = None,
     weights: Any = None,
     variable_weights: Any = None,
-    modes: int | None = None,
-    centre: bool = True,
-    placement: str = "variance",
+    inner: Any = None,
+    cells: Any = None,
+    basis: Any = "pod",
+    modes: int | float | None = None,
+    centre: bool | None = None,
+    candidates: Any = None,
+    kinds: Sequence[Kind] = (),
+    placement: Any = None,
     refine: bool | None = None,
-    estimator: str = "kriging",
+    estimator: Any = "auto",
+    constraints: Any = (),
+    installed: Any = None,
+    drop: int = 0,
+    aim: Any = None,
     seed: int = 0,
 ) -> Model:
-    """Choose the sensors and learn to rebuild the field from them."""
-    if sensors is None:
-        raise FewsenseError("Nothing ends the search. Give a number of sensors.")
-    if estimator not in ("kriging", "gappy"):
-        raise unknown("estimator", estimator, ("kriging", "gappy"))
-    count = whole_number(sensors, "sensors")
-    examples = read_examples(snapshots, points, times, weights, variable_weights, centre)
-    space, levels = examples.space, read_noise(noise, examples, count)
-    leading = modes or count * space.components
-    plain = estimator == "gappy" and placement == "qr" and count * space.components <= leading
-    found = pod_spectrum(examples.survey, space, leading, further=0 if plain else 200)
-    basis = pod_modes(examples.survey, space, found)
-    prior = Prior.kriging(basis) if estimator == "kriging" else Prior.gappy(basis.leading(leading))
-    candidates = Sensors.points(space)
-    placed = place(
-        prior if plain else Prior.kriging(basis),
-        candidates,
-        placement,
-        count,
-        noise=levels.typical[None],
-        refine=refine,
-        modes=leading,
-        seed=seed,
-    )
-    names = tuple(f"s{rank + 1:0{max(len(str(count)), 2)}}" for rank in range(count))
-    random, usable = np.random.default_rng(seed), np.flatnonzero(candidates.usable)
-    chance = tuple(candidates[random.choice(usable, count, replace=False)] for _ in range(5))
-    rebuilder = Estimator(prior, placed.sensors, levels.of(placed.sensors, names))
+    """Choose where the sensors go, and learn to rebuild the field from them.
+
+    Args:
+        snapshots: example fields, samples first: an array, DataArray, Dataset or DataFrame.
+        sensors: how many, installed ones included. With a target, the most to use.
+        target_error: use the fewest sensors whose held-out error is at most this share of the
+            distance from the mean field.
+        until_beta: use the fewest sensors whose stability constant β is at least this.
+        noise: a reading's standard deviation in the field's units: one number, or one for each
+            variable or sensor. By default 1% of each variable's variation.
+        points: (points, dimensions) coordinates; a bare array is then (samples, points
+            [, components]). Without them its other axes are a regular grid.
+        times: the samples' times, if their labels do not give them.
+        groups: each sample's run, or the name of that coordinate; whole runs are held out.
+        weights: the size of each point's cell. Derived for latitude-longitude grids.
+        variable_weights: how much each variable counts, after scaling by its variation.
+        inner: the norm: "euclidean", "l2", "h1", "h1_0" or a sparse positive definite matrix.
+        cells: the corners of each line, triangle or tetrahedron, if the points are a mesh.
+        basis: "pod", "elm", "fourier", "cosine", "wavelet", "rbf", a Basis, or a function
+            (snapshots, space, modes).
+        modes: how many; for POD also an energy share such as 0.99. Kriging adds further ones.
+        centre: whether to remove the mean. It is removed except for l1 on a generic basis.
+        candidates: point values by default; or Averages, a Sensors or a sparse matrix.
+        kinds: kinds of sensor to choose among, each with its variables, noise and cost.
+        placement: a criterion; "variance" by default, and "beta" for PBDW or `until_beta`.
+        refine: whether to exchange sites after the greedy search.
+        estimator: "auto", "kriging", "localised", "nonlinear", "temporal", "gappy", "l1",
+            "pbdw", or a Gappy or L1 with settings.
+        constraints: any of Forbid, Allow, Spacing, Quota and Budget.
+        installed: sensors that are there already: point indices, coordinates, or a table of
+            coordinates with optional columns `name` and `kind`.
+        drop: remove this many of the installed sensors, those that are missed least.
+        aim: a region to rebuild best, or quantities by name: {"outlet": region or weights}.
+        seed: for the random draws. The same input and seed give the same model.
+    """
+    arguments = dict(locals())
+    del arguments["snapshots"]
+    options = Options(**arguments)
+    examples = read_examples(snapshots, options)
+    existing = 0 if installed is None else len(installed) - drop
+    count = sensors if sensors is not None or target_error or until_beta else existing or None
+    known = count is not None and target_error is None
+    bases = Modes(examples, options, count * examples.space.components if known and count else None)
+    options, scanned = with_best_radius(options, bases)
+    levels = read_noise(noise, examples, count)
+    search = Search(examples, options, read_sites(examples, options, levels))
+    with warnings.catch_warnings(record=True) as caught:  # every search repeats the same ones
+        warnings.simplefilter("always", UserWarning)
+        if options.method not in VALIDATED:
+            design = classic_design(search, bases, levels)
+        elif target_error is None:
+            design = Validated(search, bases, levels).design(search.count)
+        else:
+            design = Validated(search, bases, levels).reaching(target_error, search.count)
+        model = _model(
+            search, bases, design, (*examples.notes, *levels.notes, *scanned, *bases.notes)
+        )
+    for each in {str(each.message): each for each in caught}.values():
+        warnings.warn(each.message, stacklevel=2)
+    return model
+
+
+def error_curve(snapshots: Any, counts: Iterable[int], **options: Any) -> pd.DataFrame:
+    """Return the held-out error that `fit` promises for each number of sensors."""
+    errors = {count: fit(snapshots, count, **options).expected_error for count in counts}
+    return pd.DataFrame({"sensors": list(errors), "error": list(errors.values())})
+
+
+def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...]) -> Model:
+    sites, options, layout = search.sites, search.options, search.examples.layout
+    names = sites.names(design.chosen, layout.stations)
+    if options.drop:  # the sensors keep the names that the whole network gave them
+        every = dict(
+            zip(
+                sites.installed.tolist(), sites.names(sites.installed, layout.stations), strict=True
+            )
+        )
+        names = tuple(every.pop(site) for site in design.chosen.tolist())
+        notes += (f"These sensors can go: {', '.join(every.values())}.",)
     return Model(
-        examples.layout, rebuilder, names, placed.chosen, chance, examples.notes + levels.notes
+        layout,
+        design.estimator,
+        names,
+        home_points(design.estimator.sensors),
+        sites.kinds_of(design.chosen),
+        modes.leading,
+        design.validation,
+        search.by_chance(design.chosen),
+        _forbidden(search),
+        search.quantities,
+        () if search.quantities is None else tuple(map(str, options.aim)),
+        _settings(options),
+        notes + design.notes,
     )
+
+
+def _forbidden(search: Search) -> Mask | None:
+    """Return the points with values at which no sensor was allowed."""
+    if search.open is search.sites.candidates.usable:
+        return None
+    space = search.examples.space
+    allowed = np.zeros(len(space.points), bool)
+    allowed[home_points(search.sites.candidates[np.flatnonzero(search.open)])] = True
+    forbidden = ~allowed & space.valid.any(axis=1)
+    return forbidden if forbidden.any() and search.options.candidates is None else None
+
+
+def _settings(options: Options) -> dict[str, str]:
+    """Return the options that differ from the defaults, as they would be written."""
+    defaults, settings = fit.__kwdefaults__ or {}, {}
+    for name, value in vars(options).items():
+        default = defaults.get(name)
+        if value is not default and not (isinstance(value, str | int) and value == default):
+            shape = getattr(value, "shape", ())
+            large = len(shape) > 1 or (shape and shape[0] > 50)
+            text = (
+                repr(value.tolist() if hasattr(value, "tolist") and not large else value)
+                if not large
+                else ""
+            )
+            settings[name] = f"<{type(value).__name__} of shape {shape}>" if large else text[:2000]
+    return settings

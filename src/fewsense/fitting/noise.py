@@ -1,16 +1,18 @@
 """The noise of the readings, however it was given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from fewsense.arrays import Matrix, Vector, non_negative
+from fewsense.arrays import Indices, Matrix, Vector, non_negative
 from fewsense.errors import FewsenseError, listed
-from fewsense.fitting.examples import Examples, amounts, components_named, per_variable
-from fewsense.sensors import Sensors
+from fewsense.fitting.examples import Examples, amounts, per_variable
+
+if TYPE_CHECKING:
+    from fewsense.fitting.sites import Sites
 
 DEFAULT_SHARE = 0.01
 
@@ -28,9 +30,11 @@ class Noise:
     each: Any = None
     notes: tuple[str, ...] = ()
 
-    def of(self, sensors: Sensors, names: Sequence[str]) -> Matrix:
-        """Return the (sensors, components) levels of the final layout."""
-        each = self.typical[None] if self.each is None else self.each
+    def of(self, sites: "Sites", chosen: Indices, stations: Any) -> Matrix:
+        """Return the (sensors, components) levels of a layout."""
+        if self.each is None:
+            return sites.noise[chosen]
+        each, names = self.each, sites.names(chosen, stations)
         if isinstance(each, Mapping):
             if set(map(str, each)) != set(names):
                 raise FewsenseError(
@@ -39,7 +43,7 @@ class Noise:
                 )
             by_name = {str(name): level for name, level in each.items()}
             each = np.array([by_name[name] for name in names]).reshape(len(names), -1)
-        return sensors.noise_levels(each)
+        return sites.candidates[chosen].noise_levels(each)
 
 
 def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
@@ -51,7 +55,7 @@ def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
     )
     if noise is None or (isinstance(noise, Mapping) and _names_variables(noise, examples)):
         typical = per_variable(layout, noise, "noise", default)
-        named = {c for key in noise or () for c in components_named(layout, key)}
+        named = {c for key in noise or () for c in layout.components_named(key)}
         assumed = "" if len(named) == width else " Where none was given, it is 1% of the variation."
         return Noise(typical, None, (f"Noise: {amounts(layout, typical)}.{assumed}",))
     levels = non_negative(list(noise.values()) if isinstance(noise, Mapping) else noise, "noise")

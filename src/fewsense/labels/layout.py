@@ -11,7 +11,7 @@ import xarray as xr
 
 from fewsense.arrays import Array, Vector, non_negative
 from fewsense.bases.survey import GapsError
-from fewsense.errors import FewsenseError, listed
+from fewsense.errors import FewsenseError, listed, unknown
 from fewsense.labels import geometry
 from fewsense.labels.containers import bare, check_units, fields_of, frame_array
 from fewsense.labels.geometry import Coordinate
@@ -45,6 +45,11 @@ class Samples:
         """Return the labels that `data` has along one dimension."""
         coords = {name: c.variable for name, c in data.coords.items() if c.dims == (dim,)}
         return cls(str(dim), coords, single)
+
+    def index(self) -> pd.Index | None:
+        """Return the labels as a table's index, if there are any."""
+        labels = self.coords.get(self.dim)
+        return None if labels is None else labels.to_index().rename(self.dim)
 
     def times(self) -> Vector | None:
         """Return the samples' times as numbers, if their labels are times."""
@@ -95,6 +100,14 @@ class Layout:
         """The unit of each component, or ""."""
         each = [(v.attrs.get("units", ""), len(v.components or " ")) for v in self.variables]
         return tuple(str(unit) for unit, count in each for _ in range(count))
+
+    def components_named(self, name: object) -> list[int]:
+        """Return the components that a name means: one, or all those of a vector."""
+        owners = [v.name for v in self.variables for _ in v.components or " "]
+        found = [c for c, own in enumerate(self.components) if str(name) in (own, owners[c])]
+        if not found:
+            raise unknown("variable", name, self.components)
+        return found
 
     @property
     def stations(self) -> Array | None:

@@ -34,10 +34,8 @@ class Channels:
 
     def table(self, values: Array, samples: Samples) -> pd.DataFrame:
         """Return (samples, sensors[, components]) readings with a column for each."""
-        labels = samples.coords.get(samples.dim)
-        index = None if labels is None else labels.to_index().rename(samples.dim)
         rows = values.reshape(len(values), len(self.taken))[:, self.taken]
-        return pd.DataFrame(rows, index=index, columns=self.columns)
+        return pd.DataFrame(rows, index=samples.index(), columns=self.columns)
 
     def wrap(self, values: Array, samples: Samples) -> Any:
         """Return (samples, sensors[, components]) values, labelled if the fields were."""

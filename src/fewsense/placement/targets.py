@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewsense.arrays import Indices, Matrix, Vector
+from fewsense.arrays import Indices, Mask, Matrix, Vector
 from fewsense.placement.problem import Problem
 from fewsense.priors.residuals import Pointwise
 from fewsense.sensors.sensors import Sensors, selection
@@ -33,11 +33,14 @@ def target_covariance(problem: Problem, factor: Matrix) -> Matrix:
     return covariance
 
 
-def sampled_field(space: Space, variance: Vector | None, count: int, seed: int) -> Sensors:
+def sampled_field(
+    space: Space, variance: Vector | None, count: int, seed: int, within: Mask | bool = True
+) -> Sensors:
     """Return about `count` weighted point values whose sum of squares estimates the norm."""
-    density = space.weights / space.weights.sum()
+    density = space.weights * within
+    density /= density.sum()
     if variance is not None:
-        density = density + density * variance / (density @ variance)
+        density = density + density * variance / (density @ variance or 1.0)
     # Component by component, so that evenly spaced draws cannot keep step with the components.
     order = np.arange(space.size).reshape(-1, space.components).T.ravel()
     drawn, chances = drawn_evenly(density[order], count, np.random.default_rng(seed))

@@ -1,0 +1,35 @@
+"""Which samples follow one another at the training data's time step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewsense.arrays import Mask, Vector
+from fewsense.records import stored
+
+# Calendar months differ from their mean by up to this share.
+WIDEST_JITTER = 0.11
+
+
+@stored("cadence")
+@dataclass(frozen=True)
+class Cadence:
+    """A time step, and by what share it may differ: no more than it did in training."""
+
+    step: float
+    tolerance: float
+
+    @classmethod
+    def of(cls, times: Vector) -> "Cadence | None":
+        """Return the usual step of increasing times, if there is one."""
+        steps = np.diff(times)
+        steps = np.sort(steps[steps > 0])
+        if not len(steps):
+            return None
+        step = float(steps[len(steps) // 2])
+        jitter = np.abs(steps / step - 1)
+        return cls(step, float(jitter[jitter <= WIDEST_JITTER].max()) + 0.01)
+
+    def linked(self, times: Vector, before: float = np.nan) -> Mask:
+        """Return whether each sample comes one step after the one before it."""
+        return np.abs(np.diff(times, prepend=before) / self.step - 1) <= self.tolerance

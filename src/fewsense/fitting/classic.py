@@ -1,0 +1,126 @@
+"""The papers' estimators: gappy least squares, l1 and PBDW."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fewsense.arrays import Matrix
+from fewsense.assessment.bounds import (
+    choose_modes,
+    choose_scale,
+    cross_validated_distances,
+    held_out_distances,
+)
+from fewsense.bases import Basis
+from fewsense.estimation.estimate import Rebuilder
+from fewsense.estimation.linear import Estimator
+from fewsense.estimation.sparse import L1
+from fewsense.estimation.tikhonov import tikhonov_from_examples
+from fewsense.fitting.modes import Modes
+from fewsense.fitting.noise import Noise
+from fewsense.fitting.options import GAUSSIAN_PLACEMENTS, Averages, Gappy, Options
+from fewsense.fitting.search import Search
+from fewsense.fitting.validated import Design
+from fewsense.placement.radius import scan_radius
+from fewsense.priors import Prior
+from fewsense.priors.system import System
+from fewsense.sensors import Sensors
+from fewsense.snapshots import Snapshots
+
+
+def classic_design(search: Search, modes: Modes, noise: Noise) -> Design:
+    """Return the layout and the estimator named."""
+    options, sites = search.options, search.sites
+    gaussian = options.criterion in GAUSSIAN_PLACEMENTS
+    if gaussian or (modes.is_pod and len(modes.statistical) > modes.leading):
+        prior = Prior.kriging(modes.statistical)
+    else:
+        prior = Prior.gappy(modes.chosen)
+    chosen = search(prior, search.count, modes.leading)
+    levels = noise.of(sites, chosen, search.examples.layout.stations)
+    make = {"gappy": _gappy, "l1": _sparse, "pbdw": _pbdw}[options.method]
+    estimator, note = make(modes, sites.candidates[chosen], levels)
+    return Design(chosen, estimator, (f"Estimator: {note}. It gives no error bars.",))
+
+
+def with_best_radius(options: Options, modes: Modes) -> tuple[Options, tuple[str, ...]]:
+    """Return the options with one radius in place of several: the one with the largest β."""
+    averages = options.candidates
+    if not isinstance(averages, Averages) or np.ndim(averages.radius) == 0:
+        return options, ()
+    count = options.sensors or 2 * modes.leading
+    prior = Prior.gappy(modes.chosen)
+    scan = scan_radius(
+        prior, averages.radius, count, centres=averages.centres, kernel=averages.kernel
+    )
+    betas = ", ".join(f"{b:.3f} at {r:g}" for r, b in zip(scan.radii, scan.betas, strict=True))
+    chosen = replace(options, candidates=replace(averages, radius=scan.radius))
+    return chosen, (f"The averaging radius is {scan.radius:g}; β was {betas}.",)
+
+
+def _gappy(modes: Modes, sensors: Sensors, noise: Matrix) -> tuple[Rebuilder, str]:
+    options, basis = modes.options, modes.chosen
+    ridge = options.estimator.tikhonov if isinstance(options.estimator, Gappy) else 0.0
+    if modes.is_pod and options.modes is None and options.criterion != "qr" and not ridge:
+        basis = basis.leading(_gappy_count(modes.statistical, sensors, noise, len(basis)))
+    if isinstance(ridge, str):
+        learn = partial(modes.learn, count=len(basis))
+        ridge = tikhonov_from_examples(
+            basis, sensors, modes.examples.survey.snapshots, noise, learn=learn
+        )
+    estimator = Estimator(Prior.gappy(basis, ridge), sensors, noise)
+    note = f"least squares on {len(basis)} modes" + f", with Tikhonov's λ = {ridge:.3g}" * bool(
+        ridge
+    )
+    if not ridge and sensors.taken.sum() < len(basis):
+        note += ", which are more than the readings can determine"
+    return estimator, note
+
+
+def _gappy_count(basis: Basis, sensors: Sensors, noise: Matrix, most: int) -> int:
+    """Return the number of modes with the least expected error, noise and truncation included."""
+    system, errors = System.of(Prior.kriging(basis), sensors, noise), []
+    counts = np.unique(np.geomspace(1, most, 24).round().astype(int))
+    for count in counts:
+        gain = System.of(Prior.gappy(basis.leading(count)), sensors, noise).gain
+        missed = np.eye(len(basis), count) - system.observed @ gain
+        left = basis.variances @ np.square(missed).sum(axis=1) + basis.variances[count:].sum()
+        errors.append(left + np.sum(gain * (system.scatter @ gain)))
+    return int(counts[np.argmin(errors)])
+
+
+def _sparse(modes: Modes, sensors: Sensors, noise: Matrix) -> tuple[Rebuilder, str]:
+    settings = modes.options.estimator if isinstance(modes.options.estimator, L1) else L1()
+    estimator = settings.estimator(modes.chosen, sensors, noise)
+    method = settings.method
+    if method == "auto":
+        method = "lasso" if estimator.penalty() else "basis-pursuit"
+    return estimator, f"l1 recovery ({method}) among {len(modes.chosen):,} modes"
+
+
+def _pbdw(modes: Modes, sensors: Sensors, noise: Matrix) -> tuple[Rebuilder, str]:
+    examples, options, basis = modes.examples, modes.options, modes.chosen
+    snapshots, scale = examples.survey.snapshots, 1.0
+    cut = snapshots.samples - max(snapshots.samples // 5, 1)
+    free = (
+        options.modes is None
+        and options.until_beta is None
+        and not isinstance(options.basis, Basis)
+    )
+    if free and cut > 1:
+        if modes.is_pod:
+            distances = cross_validated_distances(
+                snapshots.rows(), examples.space, len(basis), centre=options.centred
+            )
+        else:
+            distances = held_out_distances(basis, snapshots.rows())
+        basis = basis.leading(choose_modes(basis, sensors, distances).modes)
+    if noise.any() and cut > 1:
+        earlier = Snapshots.of([part[:cut] for part in snapshots.parts])
+        scale = choose_scale(
+            modes.learn(earlier, len(basis)), sensors, noise, snapshots.rows(slice(cut, None))
+        )
+    estimator = Estimator(Prior.pbdw(basis, scale), sensors, noise)
+    fitting = "regularised for the noise" if noise.any() else "interpolating the readings"
+    return estimator, f"PBDW on {len(estimator.prior.basis)} modes, {fitting}"

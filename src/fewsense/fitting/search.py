@@ -1,0 +1,169 @@
+"""The placement of one fit, whichever prior and count it is run with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fewsense.arrays import Indices, Matrix
+from fewsense.assessment.folds import Training
+from fewsense.assessment.nested import Nested
+from fewsense.bases import Basis
+from fewsense.errors import FewsenseError
+from fewsense.fitting.examples import Examples
+from fewsense.fitting.options import Options
+from fewsense.fitting.sites import Sites
+from fewsense.model.quantities import functionals
+from fewsense.placement.constraints import Budget, open_sites
+from fewsense.placement.place import place
+from fewsense.placement.regions import region_mask
+from fewsense.placement.targets import TARGETS, drawn_evenly, sampled_field
+from fewsense.priors import Prior
+from fewsense.sensors import Sensors
+
+NESTED_CANDIDATES = 1000
+CHANCES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Placement among the sites, under the options."""
+
+    examples: Examples
+    options: Options
+    sites: Sites
+
+    @cached_property
+    def count(self) -> int | None:
+        """The number of sensors, where it is known before the search."""
+        options, installed = self.options, len(self.sites.installed)
+        if options.drop:
+            if options.drop >= installed or options.sensors is not None or self.sites.constraints:
+                raise FewsenseError(
+                    f"drop={options.drop} needs more installed sensors than that (there are "
+                    f"{installed}), and takes neither sensors= nor constraints."
+                )
+            return installed - options.drop
+        if options.sensors is not None and options.sensors < installed:
+            raise FewsenseError(
+                f"sensors={options.sensors} counts the {installed} installed ones too. Raise it, "
+                "or find those that can go with drop=."
+            )
+        targets = (options.sensors, options.target_error, options.until_beta)
+        budget = any(isinstance(each, Budget) for each in self.sites.constraints)
+        if budget or any(target is not None for target in targets):
+            return options.sensors
+        if not installed:
+            raise FewsenseError(
+                "Nothing ends the search. Give a number of sensors, a target_error, an until_beta, "
+                "a Budget or installed sensors."
+            )
+        return installed
+
+    @cached_property
+    def quantities(self) -> Sensors | None:
+        """The quantities that the user aims at, if the aim is not a region."""
+        aim = self.options.aim
+        if not isinstance(aim, Mapping) or "type" in aim or not aim:
+            return None
+        return functionals(self.examples.layout, self.examples.space, aim)
+
+    def __call__(
+        self, prior: Prior, count: int | None, modes: int | None, noise: Matrix | None = None
+    ) -> Indices:
+        """Return the chosen candidates in rank order."""
+        options, sites = self.options, self.sites
+        noise = sites.noise if noise is None else noise
+        if count == len(sites.installed) and not options.until_beta and not sites.constraints:
+            return sites.installed
+        settings: dict[str, Any] = {"refine": options.refine, "modes": modes, "seed": options.seed}
+        settings["aim"] = self._aim(prior.basis)
+        if options.drop:
+            pool = sites.installed
+            found = place(
+                prior,
+                sites.candidates[pool],
+                options.criterion,
+                count,
+                noise=noise[pool],
+                **settings,
+            )
+            return pool[found.chosen]
+        return place(
+            prior,
+            sites.candidates,
+            options.criterion,
+            count,
+            until_beta=options.until_beta,
+            noise=noise,
+            constraints=sites.constraints,
+            installed=sites.installed,
+            **settings,
+        ).chosen
+
+    def nested(self, training: Training, count: int, modes: int) -> Nested:
+        """Repeat a plain greedy search in each fold, on a sample of the open sites."""
+        sites, options = self.sites, self.options
+        fixed = sites.installed[: 0 if options.drop else None]
+        pool = (
+            sites.installed if options.drop else np.r_[fixed, self._sampled(training.basis, count)]
+        )
+        known = options.criterion in ("qr", "d-optimal", "random")
+
+        def placer(prior: Prior, candidates: Sensors, noise: Matrix) -> Indices:
+            criterion = options.criterion if known else "variance"
+            return place(
+                prior, candidates, criterion, count, noise=noise, refine=False,
+                installed=np.arange(len(fixed)), modes=modes, seed=options.seed,
+            ).chosen  # fmt: skip
+
+        return Nested.of(training, sites.candidates[pool], sites.noise[pool], placer)
+
+    def by_chance(self, chosen: Indices) -> tuple[Sensors, ...]:
+        """Return random layouts of the same kinds of sensor, among the open sites."""
+        sites, random = self.sites, np.random.default_rng(self.options.seed)
+        each = len(sites.candidates) // max(len(sites.kinds), 1)
+        layouts = np.tile(chosen, (CHANCES, 1))
+        for kind in np.unique(chosen // each):
+            places = np.flatnonzero(chosen // each == kind)
+            pool = kind * each + np.flatnonzero(self.open[kind * each : (kind + 1) * each])
+            for layout in layouts if len(pool) >= len(places) else ():
+                layout[places] = random.choice(pool, len(places), replace=False)
+        return tuple(sites.candidates[layout] for layout in layouts)
+
+    @cached_property
+    def open(self) -> Any:
+        """The candidates that no Forbid or Allow rules out."""
+        candidates, constraints = self.sites.candidates, self.sites.constraints
+        return open_sites(candidates, constraints) if constraints else candidates.usable
+
+    def _sampled(self, basis: Basis, count: int) -> Indices:
+        free = self.open.copy()
+        free[self.sites.installed] = False
+        if count == len(self.sites.installed):
+            return np.empty(0, np.intp)
+        spread = np.sqrt(
+            basis.field_variance.reshape(-1, basis.space.components) * basis.space.scales
+        )
+        signal = np.square(self.sites.candidates.apply(spread.reshape(1, -1)))
+        signal = signal.reshape(len(free), -1).sum(axis=1) * free
+        density = free / free.sum() + signal / (signal.sum() or 1.0)
+        random = np.random.default_rng(self.options.seed)
+        return drawn_evenly(density, max(NESTED_CANDIDATES, 4 * count), random)[0]
+
+    def _aim(self, basis: Basis) -> Sensors | None:
+        space, aim = self.examples.space, self.options.aim
+        if self.quantities is not None:  # each counts relative to its own variation
+            sizes = np.sqrt(basis.variances @ np.square(basis.observe(self.quantities)))
+            matrix = self.quantities.matrix.multiply(1 / np.where(sizes > 0, sizes, 1.0)[:, None])
+            return replace(self.quantities, matrix=matrix.tocsr())
+        if aim is None:
+            return None
+        inside = region_mask(aim, space)[:, None] & space.valid
+        if not inside.any():
+            raise FewsenseError("The region to aim at holds no point with values. Check it.")
+        return sampled_field(
+            space, basis.field_variance, TARGETS, self.options.seed, inside.ravel()
+        )
