@@ -60,6 +60,14 @@ def test_basis_pursuit_is_the_linear_programme_even_where_nothing_is_sparse(seed
         np.testing.assert_allclose(found, parts[:90] - parts[90:], atol=1e-6)
 
 
+def test_basis_pursuit_settles_among_very_many_modes(rng):
+    observed, readings = rng.standard_normal((12000, 150)), rng.standard_normal((1, 150))
+    found = lasso(Stored(observed), readings, 0.0)[0]
+    np.testing.assert_allclose(found @ observed, readings[0], atol=1e-6)
+    dual = np.linalg.solve(observed[found != 0], np.sign(found[found != 0]))
+    assert np.abs(observed @ dual).max() < 1 + 1e-4
+
+
 @pytest.mark.parametrize("shape", [(90, 30), (20, 60)])
 @pytest.mark.parametrize("penalty", [0.3, 5.0, 1e4])
 def test_lasso_matches_coordinate_descent(shape, penalty, rng):

@@ -40,6 +40,8 @@ def thresholded_least_squares(
 ) -> Matrix:
     """Fit, drop the coefficients below the threshold, and fit the rest again until none drops."""
     coefficients = np.array(np.linalg.lstsq(observed.T, readings.T)[0].T, np.float64, order="C")
+    # With few readings, dropping modes can leave a reading that only faint tails reach.
+    cutoff = 1e-2 if observed.shape[1] < len(observed) else None
     for row, target in zip(coefficients, readings, strict=True):
         kept = np.arange(len(row))
         while len(kept):
@@ -48,5 +50,5 @@ def thresholded_least_squares(
             if len(large) == len(kept):
                 break
             kept, row[:] = large, 0.0
-            row[kept] = np.linalg.lstsq(observed[kept].T, target)[0]
+            row[kept] = np.linalg.lstsq(observed[kept].T, target, rcond=cutoff)[0]
     return coefficients

@@ -17,6 +17,7 @@ from fewsense.errors import FewsenseError
 LEAST_PENALTY = 1e-9
 # A mode joins if its correlation with the residual passes the penalty by more than this share.
 SLACK = 1e-5
+NEAR = 0.5
 FIRST_MODES = 16
 MOST_ROUNDS = 500
 
@@ -58,13 +59,20 @@ def lasso(design: Design, readings: Matrix, penalty: float) -> Matrix:
     largest = np.abs(pulls).max(axis=1)
     bounds = np.maximum(0.5 * penalty / sizes[:, 0], LEAST_PENALTY * largest)
     coefficients, residuals = np.zeros(pulls.shape), targets.copy()
+    tried = np.zeros(pulls.shape, bool)
     unsettled, objectives = np.arange(len(targets)), np.full(len(targets), np.inf)
     for _ in range(MOST_ROUNDS):
-        wanting = np.abs(pulls) > (1 + SLACK) * bounds[unsettled, None]
-        wanting &= coefficients[unsettled] == 0
+        used, strength = coefficients[unsettled] != 0, np.abs(pulls)
+        wanting = ~used & (strength > (1 + SLACK) * bounds[unsettled, None])
+        # Modes that only just stayed out stay in play, or they would come and go for long.
+        tried[unsettled] &= used | (strength > NEAR * bounds[unsettled, None])
         going = np.flatnonzero(wanting.any(axis=1))
         for row, sample in zip(going, unsettled[going], strict=True):
-            modes, signs = _working_set(coefficients[sample], pulls[row], wanting[row].nonzero()[0])
+            room = max(FIRST_MODES, int(np.count_nonzero(used[row])))
+            tried[sample, _strongest(strength[row], wanting[row].nonzero()[0], room)] = True
+            modes = tried[sample].nonzero()[0]
+            current = coefficients[sample, modes]
+            signs = np.sign(np.where(current != 0, current, pulls[row, modes]))
             signed = design.some(modes) * signs[:, None]
             amounts = _positive_lasso(signed, targets[sample], bounds[sample], largest[sample])
             coefficients[sample, modes] = amounts * signs
@@ -85,13 +93,8 @@ def lasso(design: Design, readings: Matrix, penalty: float) -> Matrix:
     )
 
 
-def _working_set(current: Vector, pulls: Vector, wanting: Indices) -> tuple[Indices, Vector]:
-    """Return the modes in use and those that the residual pulls at most, with their signs."""
-    used = current.nonzero()[0]
-    room = max(FIRST_MODES, len(used))
-    if len(wanting) > room:
-        wanting = wanting[np.abs(pulls[wanting]).argpartition(-room)[-room:]]
-    return np.concatenate([used, wanting]), np.sign(np.concatenate([current[used], pulls[wanting]]))
+def _strongest(strength: Vector, modes: Indices, count: int) -> Indices:
+    return modes if len(modes) <= count else modes[strength[modes].argpartition(-count)[-count:]]
 
 
 def _positive_lasso(modes: Matrix, target: Vector, bound: float, size: float) -> Vector:

@@ -11,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fewsense.errors import FewsenseError
-from fewsense.files.atomic import replacing
+from fewsense.files.atomic import check_output, replacing
 from fewsense.files.tables import write_table
 from fewsense.labels import describe
 from fewsense.parallel import one_blas_thread
@@ -36,13 +36,14 @@ Outputs = Iterator[tuple[str, Figure | pd.DataFrame]]
 def run(
     folder: Path, fields: xr.Dataset | None = None, high_reynolds: xr.Dataset | None = None
 ) -> list[Path]:
-    """Write the study's figures and tables into a folder, and return their paths.
+    """Write the study's figures and tables into an existing folder, and return their paths.
 
     Args:
         fields: the snapshots; by default the package's small copy of the wake at Re = 100. Of more
             than 300, evenly spaced ones are used. Variables count as they are, without scaling.
         high_reynolds: a second flow for the paper's Appendix C, such as the wake at Re = 800.
     """
+    check_output(Path(folder) / "summary.csv")
     given = {"main": load_wake() if fields is None else fields, "high-reynolds": high_reynolds}
     datasets = {name: data for name, data in given.items() if data is not None}
     flows = {name: _flow(data) for name, data in datasets.items()}

@@ -36,8 +36,8 @@ def _draw(axes: Any, space: Space, flat: Vector, limits: tuple[float, float]) ->
 
 
 def _plane(space: Space) -> tuple[Vector, Vector]:
-    """Return the two coordinates that extend furthest, the longer one first."""
-    first, second = np.argsort(-np.ptp(space.points, axis=0), kind="stable")[:2]
+    """Return the two coordinates that extend furthest, the longer one first, or a map's."""
+    first, second = space.geographic or np.argsort(-np.ptp(space.points, axis=0), kind="stable")[:2]
     return space.points[:, first], space.points[:, second]
 
 
@@ -168,5 +168,5 @@ def placement(table: pd.DataFrame) -> Figure:
         panel.semilogy(counts, rows["projection"], "k:", label="whole field known")
         panel.set(title=f"{kind}, K = {rows['modes'].iloc[0]}", xlabel="sensors P")
     axes[0].set_ylabel("mean square error / variance")
-    axes[0].legend(fontsize="small")
+    axes[-1].legend(fontsize="small")
     return figure
