@@ -116,3 +116,5 @@ def test_modes_outside_the_space_and_mixed_norms_are_refused():
         stability(Basis(SPACE, np.ones(289)), SENSORS)
     with pytest.raises(FewsenseError, match="one Space"):
         stability(BASIS, Sensors.points(SPACE.with_inner("l2")))
+    with pytest.raises(FewsenseError, match="different masks"):
+        stability(BASIS, Sensors.points(SPACE.masked(np.arange(289) != 40)))

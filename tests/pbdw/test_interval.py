@@ -97,10 +97,8 @@ def test_exchange_passes_equispaced_points_and_nears_the_continuous_optimum():
 
 
 def test_the_best_hat_has_a_radius_near_one_over_n():
-    radii, centres = [0.005, 0.025, 0.05, 0.08, 0.1], np.arange(84, 757) / 840
-    scan = scan_radius(Prior.pbdw(sines(SPACE, 20)), radii, 30, centres=centres)
-    assert scan.radius == 0.05 and scan.placement.beta == scan.betas.max()
-    assert scan.betas[-1] == 0
+    scan = scan_radius(Prior.pbdw(sines(SPACE, 20)), [0.005, 0.025, 0.05, 0.08, 0.1], 30)
+    assert scan.radius == 0.05 and scan.placement.beta == scan.betas.max() > 0.99
 
 
 @pytest.mark.parametrize(("kernel", "radius"), [("hat", 0.1), ("box", 0.05)])

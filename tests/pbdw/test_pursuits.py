@@ -8,7 +8,7 @@ from fewsense import Basis, FewsenseError, Prior, Sensors, Space, place
 from fewsense.bases import pod
 from fewsense.placement import dictionary, until_beta
 from fewsense.placement.beta import clearances, rises
-from fewsense.placement.constraints import Budget, Forbid
+from fewsense.placement.constraints import Budget, Forbid, open_sites
 from fewsense.placement.omp import CollectiveOmp, WorstCaseOmp
 from fewsense.placement.place import CRITERIA
 from fewsense.problems.checkerboard import checkerboard
@@ -158,7 +158,8 @@ def test_installed_sensors_forbidden_sites_and_costs(rng):
         prior, candidates, rule, 9, installed=[4, 5], constraints=[Forbid(forbidden)]
     ).chosen
     assert chosen[:2].tolist() == [4, 5]
-    assert Plain(basis, candidates).weakness(rule, chosen, ~forbidden, start=2) > 1 - 1e-8
+    allowed = open_sites(candidates, [Forbid(forbidden)])
+    assert Plain(basis, candidates).weakness(rule, chosen, allowed, start=2) > 1 - 1e-8
     for name in ("collective-omp", "beta"):
         bought = place(prior, candidates, name, constraints=[Budget(costs, 16), Forbid(forbidden)])
         assert costs[bought.chosen].sum() <= 16 and not forbidden[bought.chosen].any()

@@ -68,6 +68,12 @@ def test_nothing_is_coupled_across_a_mask(inner):
             assert space.norms(step)[0] ** 2 == pytest.approx(space.volumes[valid.ravel()].sum())
 
 
+def test_a_later_mask_is_as_good_as_one_given_at_first(rng):
+    axes, valid = [np.arange(6), np.arange(5)], rng.random(30) > 0.3
+    later = Space.grid(axes, "h1", length=2).masked(valid)
+    assert (later.inner != Space.grid(axes, "h1", length=2, valid=valid).inner).nnz == 0
+
+
 def test_components_may_have_masks_of_their_own(rng):
     space = Space.grid([np.arange(20)], "h1", components=2, valid=rng.random((20, 2)) > 0.2)
     space, fields = space.scaled([1, 9]), rng.normal(size=(3, 40)) * space.valid.ravel()

@@ -12,22 +12,22 @@ from fewsense.placement.problem import Criterion
 from fewsense.priors.stability import inf_sup, spectrum
 
 BISECTIONS = 24
-# The barrier of the smooth round, as a share of the β² that the first round reached.
-BARRIER = 0.9
+# The barrier of each smooth round, as a share of the β² that the round before it reached.
+BARRIERS = (0.5, 0.9)
 
 
 class Beta(Criterion):
     """The rise in β² that a site brings: the least eigenvalue of F + b d⁻¹ bᵀ, less that of F.
 
-    That exchange stalls where two directions are equally weak, for no single swap lifts both. So a
-    second round lifts all weak directions, by lowering tr (F − μ)⁻¹ for a barrier μ just under β²,
-    and a third returns to β itself.
+    That exchange stalls where two directions are equally weak, for no single swap lifts both. So
+    further rounds lift all weak directions, by lowering tr (F − μ)⁻¹ for a barrier μ under β², and
+    the last returns to β itself.
     """
 
     def __init__(self, pursuit: Pursuit) -> None:
         self.dictionary = pursuit.dictionary
         self.unstuck = Pursuit(pursuit.dictionary, pursuit.costs, WorstCaseOmp(conditioned=True))
-        self.rounds = cycle([(BARRIER, True), (0.0, True), (0.0, False)])
+        self.rounds = cycle([*((share, True) for share in (*BARRIERS, 0.0)), (0.0, False)])
         self.barrier = 0.0
 
     def of(self, chosen: Sequence[int]) -> float:

@@ -51,11 +51,7 @@ class Pointwise:
         return (right.matrix @ self.lift(left).T).toarray().T
 
     def within(self, sensors: Sensors) -> Array:
-        width, lifted, matrix = sensors.width, self.lift(sensors), sensors.matrix
-        blocks = np.empty((len(sensors), width, width))
-        for i, j in np.ndindex(width, width):
-            blocks[:, i, j] = lifted[i::width].multiply(matrix[j::width]).sum(axis=1)
-        return blocks
+        return sensors.paired(self.lift(sensors))
 
 
 @stored("riesz")

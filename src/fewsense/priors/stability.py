@@ -117,6 +117,10 @@ def orthonormal_for(basis: Basis, sensors: Sensors) -> Basis:
                 f"The basis has {basis.space.size} entries and the {basis.space.norm} norm, but "
                 f"the sensors have {space.size} and the {space.norm} norm. Use one Space for both."
             )
+        if not np.array_equal(basis.space.valid.ravel(), space.valid.ravel()):
+            raise FewsenseError(
+                "The basis and the sensors have different masks. Make the sensors on basis.space."
+            )
         basis = unchecked(basis, space=space, orthonormal=False)
     if space.fixed.any():
         mixture = np.random.default_rng(0).normal(size=(1, len(basis)))

@@ -181,16 +181,20 @@ class Sensors:
     @cached_property
     def products(self) -> Array:
         """The (sites, width, width) inner products of each site's own Riesz representers."""
-        width, blocks = self.width, np.empty((len(self), self.width, self.width))
         if not self.space.coupled:
-            lifted = self.representers()
-            for i, j in np.ndindex(width, width):
-                blocks[:, i, j] = lifted[i::width].multiply(self.matrix[j::width]).sum(axis=1)
-            return blocks
+            return self.paired(self.representers())
+        width, blocks = self.width, np.empty((len(self), self.width, self.width))
         for span in self.batches():
             some = self[span]
             whole = some.apply(some.representers()).reshape(2 * (len(some), width))
             blocks[span] = np.einsum("sisj->sij", whole)
+        return blocks
+
+    def paired(self, fields: sparse.csr_array) -> Array:
+        """Return each site's (width, width) readings of its own rows of sparse fields."""
+        width, blocks = self.width, np.empty((len(self), self.width, self.width))
+        for i, j in np.ndindex(width, width):
+            blocks[:, i, j] = fields[i::width].multiply(self.matrix[j::width]).sum(axis=1)
         return blocks
 
     def representers(self) -> Any:

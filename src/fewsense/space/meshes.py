@@ -102,22 +102,34 @@ class Mesh:
 
     def interpolation(self, positions: Matrix) -> tuple[Indices, Matrix]:
         """Return the corners around each position and their barycentric weights; NaN outside."""
-        from scipy.spatial import KDTree
-
-        centres, radii = self._balls
-        tree = KDTree(positions)
-        near = np.flatnonzero(tree.query_ball_point(centres, 1.2 * radii, return_length=True))
-        found = tree.query_ball_point(centres[near], 1.2 * radii[near])
-        cells = np.repeat(near, [len(each) for each in found])
-        asked = np.concatenate([np.empty(0, np.intp), *found])
+        cells, asked = self._nearby(positions)
         shares, gaps = self._barycentric(cells, positions[asked])
-        close = np.flatnonzero(gaps <= (BULGE if self.curved else SLACK) * radii[cells])
+        close = np.flatnonzero(gaps <= (BULGE if self.curved else SLACK) * self._balls[1][cells])
         close = close[np.argsort(gaps[close], kind="stable")]
         inside, first = np.unique(asked[close], return_index=True)
         corners = np.zeros((len(positions), self.dimensions + 1), np.intp)
         weights = np.full(corners.shape, np.nan)
         corners[inside], weights[inside] = self.cells[cells[close[first]]], shares[close[first]]
         return corners, weights
+
+    def _nearby(self, positions: Matrix) -> tuple[Indices, Indices]:
+        """Return the pairs of a cell and a position in both the ball and the box around it."""
+        from scipy.spatial import KDTree
+
+        centres, radii = self._balls
+        tree, flat = KDTree(positions), not (self.curved or self.spherical)
+        margins = radii * (SLACK if flat else 3 * BULGE)
+        reach = radii + margins
+        near = np.flatnonzero(tree.query_ball_point(centres, reach, return_length=True))
+        found = tree.query_ball_point(centres[near], reach[near])
+        owners = np.repeat(np.arange(len(near)), [len(each) for each in found])
+        asked = np.concatenate([np.empty(0, np.intp), *found])
+        for nodes, values in zip(self.nodes.T, positions.T, strict=True):
+            corners = nodes[self.cells[near]]
+            low, high = corners.min(axis=1) - margins[near], corners.max(axis=1) + margins[near]
+            boxed = (low[owners] <= values[asked]) & (values[asked] <= high[owners])
+            owners, asked = owners[boxed], asked[boxed]
+        return near[owners], asked
 
     def _barycentric(self, cells: Indices, positions: Matrix) -> tuple[Matrix, Vector]:
         """Return the weights of a point of each cell close to its position, and how close."""

@@ -35,6 +35,7 @@ class Space:
         units: the unit of each coordinate, or "" where it is not known.
         geographic: which two coordinates are longitude and latitude in degrees, if any are.
         norm: the name of the norm, which is stated with every β.
+        length: the length in the H¹ norm, if that is the norm.
     """
 
     points: Matrix
@@ -50,6 +51,7 @@ class Space:
     units: tuple[str, ...] = ()
     geographic: tuple[int, int] | None = None
     norm: str = ""
+    length: float | None = None
 
     def __post_init__(self) -> None:
         points = coordinates(self.points, "points")
@@ -110,7 +112,7 @@ class Space:
         if not isinstance(inner, str) or inner not in NORMS:
             raise unknown("inner product", inner, NORMS)
         if inner == "euclidean":
-            return replace(self, inner=None, fixed=None, norm="")
+            return replace(self, inner=None, fixed=None, norm="", length=None)
         if self._given_geometry is None:
             raise FewsenseError(
                 f"The {NORMS[inner]} norm needs a grid or a mesh, and these points are neither. "
@@ -120,9 +122,21 @@ class Space:
             length = np.ptp(self.embed(self.points), axis=0).max()
         valid, length = self.valid.any(axis=1), float(non_negative(length, "length"))
         matrix, fixed = assembled(inner, self._given_geometry, valid, length)
-        space = replace(self, inner=matrix, fixed=fixed, norm=NORMS[inner])
+        space = replace(
+            self,
+            inner=matrix,
+            fixed=fixed,
+            norm=NORMS[inner],
+            length=length if inner == "h1" else None,
+        )
         space.__dict__["_given_geometry"] = self._given_geometry
         return space
+
+    def masked(self, valid: Mask) -> "Space":
+        """Return this space with another mask; H¹ is assembled anew so as not to link across it."""
+        if self.length is None:
+            return replace(self, valid=valid)
+        return replace(self, inner=None, valid=valid).with_inner("h1", self.length)
 
     @cached_property
     def geometry(self) -> Grid | Mesh | None:
