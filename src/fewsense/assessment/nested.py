@@ -38,7 +38,7 @@ class Nested:
         return cls(tried(own), tried([whole] * len(own)))
 
     def hindsight(self, localisation: Localisation | None) -> float:
-        """Return the factor by which a layout that saw the samples understates their squared error."""
+        """Return the factor by which a layout that saw samples understates their squared error."""
         blind, informed = (
             sum(t.loss(localisation) for t in each) for each in (self.blind, self.informed)
         )

@@ -1,7 +1,7 @@
 """From the `basis` and `modes` options to the bases that placement and estimation use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 from typing import Any
@@ -104,7 +104,7 @@ class Modes:
         if self.is_pod:
             return bases.pod(snapshots, space, count, centre=centre)
         if isinstance(kind, Basis):
-            made = kind if kind.space is space else unchecked(kind, space=space, orthonormal=False)
+            made = kind if kind.space is space else replace(kind, space=space, orthonormal=False)
             made = made.leading(count or len(made))
             if kind.mean.any():
                 return made

@@ -8,7 +8,7 @@ import numpy as np
 from fewsense.arrays import Indices, Matrix
 from fewsense.assessment.folds import Training, fold_numbers
 from fewsense.assessment.nested import Nested
-from fewsense.assessment.selection import choose_localisation
+from fewsense.assessment.selection import choose_localisation, least_localisation
 from fewsense.assessment.tuning import WORTHWHILE, Tuning
 from fewsense.errors import FewsenseError
 from fewsense.estimation.cadence import Cadence
@@ -57,16 +57,14 @@ class Validated:
             chosen = self._placed(plain, count)
             if not self.training.folds:
                 return self._unvalidated(plain, chosen)
-        nested = self.search.nested(
-            self.training, count if chosen is None else len(chosen), self.modes.leading
-        )  # type: ignore[arg-type]
+        size = int(count or 0) if chosen is None else len(chosen)
+        nested = self.search.nested(self.training, size, self.modes.leading)
         localisation, regret = self._localisation(nested)
-        # A wide quantity has no one position for the taper to start from.
-        local = localisation is not None and self.search.quantities is None and self._by_variance
-        if chosen is None or local:
-            chosen = self._placed(
-                localisation.of(plain) if local and localisation else plain, count
-            )
+        # A wide quantity has no one position for a taper to start from.
+        if method in ("auto", "localised") and self._by_variance and self.search.quantities is None:
+            careful = localisation or least_localisation(nested.blind[0].sketch)
+            chosen = chosen if careful is None else self._placed(careful.of(plain), count)
+        chosen = self._placed(plain, count) if chosen is None else chosen
         tuning = self._tuning(chosen, localisation)
         if self._by_variance and self.search.options.aim is None and tuning.curvature_matters:
             chosen, tuning = self._for_manifold(plain, count, chosen, tuning)
@@ -187,7 +185,7 @@ class Validated:
         estimator = Estimator(
             prior, sites.candidates[chosen], self.noise.of(sites, chosen, stations)
         )
-        note = "Kriging. Too few snapshots to hold any out: the error bars are unchecked."
+        note = "Kriging; with too few snapshots to hold any out, its error bars are unchecked."
         return Design(chosen, estimator, (note,))
 
     def _notes(self, tuning: Tuning, validation: Validation) -> tuple[str, ...]:
@@ -203,9 +201,7 @@ class Validated:
         if NONLINEAR in used:
             notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
         if used - {NONLINEAR}:
-            notes.append(
-                "Readings at neighbouring times are used, where they keep the training cadence."
-            )
+            notes.append("Readings at neighbouring times are used, where they keep the cadence.")
         held = "runs" if self.search.examples.groups is not None else "blocks of snapshots"
         promise = f"Expected error on new data, from held-out {held}: {validation.error:.3g}"
         alone = f" ({validation.linear_error:.3g} by kriging alone)" * bool(tuning.best)
