@@ -1,6 +1,5 @@
 """Proper orthogonal decomposition in the inner product of a space."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,7 +50,7 @@ def masked_examples(snapshots: Any, space: Space) -> tuple[Snapshots, Space]:
             )
         snapshots = Snapshots.split(values, space.components)
     valid = space.valid & snapshots.present()
-    return snapshots, space if (valid == space.valid).all() else replace(space, valid=valid)
+    return snapshots, space if (valid == space.valid).all() else space.masked(valid)
 
 
 def pod_spectrum(
