@@ -1,7 +1,8 @@
 """What a layout must obey."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import fsum
 from typing import Any
@@ -50,13 +51,7 @@ class Allow(Constraint):
     def limits(self, candidates: Sensors, installed: list[int]) -> list[Limit]:
         inside = self.region.holds(candidates, wholly=True)
         if isinstance(self.region, Positions):
-            places = self.region.located(candidates.space)
-            absent = _absent(candidates.space, candidates.positions[inside], places)
-            if len(absent):
-                raise FewsenseError(
-                    f"{len(absent)} of the positions in {self!r} are not among the candidates, "
-                    f"such as {absent[0].tolist()}. Add them with Sensors.at(space, positions)."
-                )
+            _check_offered(self.region, candidates, inside)
         elif outside := np.count_nonzero(~inside[installed]):
             _warn(f"{outside} installed sensor(s) lie outside {self!r}, and are kept.")
         return [Fence(self, inside)]
@@ -147,8 +142,9 @@ class Quota(Constraint):
 class Budget(Constraint):
     """The new sensors cost at most `total`. Installed ones are already paid for.
 
-    `costs` is one number, an array over the points or the candidates, or a function of the
-    positions. A site of infinite cost is never chosen.
+    `costs` is one number, an array over the points or the candidates, a function of the
+    positions, or a table of positions with a column "cost".
+    A site of infinite cost is never chosen.
     """
 
     costs: Any
@@ -182,6 +178,8 @@ def site_costs(costs: Any, candidates: Sensors) -> Vector:
     space = candidates.space
     if callable(costs):
         return numbers(evaluated(costs, space, candidates.positions), "costs")
+    if _is_table(costs):
+        return _listed_costs(costs, candidates)
     if not hasattr(costs, "dims") and not hasattr(costs, "iloc"):
         values = numbers(costs, "costs")
         if not values.ndim:
@@ -204,12 +202,54 @@ def open_sites(candidates: Sensors, constraints: Sequence[Any]) -> Mask:
 
 
 def extra_positions(space: Space, constraints: Sequence[Any]) -> Matrix:
-    """Return the positions listed in any Allow that are not points, and so need candidates."""
-    regions = [each.region for each in checked(constraints) if isinstance(each, Allow)]
+    """Return the listed positions that are not points, and so need candidates of their own."""
+    given = checked(constraints)
+    regions = [each.region for each in given if isinstance(each, Allow)]
+    regions += [Positions(b.costs) for b in given if isinstance(b, Budget) and _is_table(b.costs)]
     places = [region.located(space) for region in regions if isinstance(region, Positions)]
     if not places:
         return space.points[:0]
     return _absent(space, space.points, np.unique(np.vstack(places), axis=0))
+
+
+def by_labels(constraints: Sequence[Any], per_point: Callable[[Any, str], Any]) -> list[Constraint]:
+    """Return the constraints with their Series and DataArrays put in order by `per_point`.
+
+    A space has coordinates but no labels, so stations' names must be matched beforehand.
+    """
+
+    def convert(values: Any) -> Any:
+        labelled = hasattr(values, "attrs") and np.ndim(values) == 1
+        return per_point(values, "The mask or costs") if labelled else values
+
+    matched = [copy(each) for each in checked(constraints)]
+    for each in matched:
+        if isinstance(each, Forbid | Allow | Quota):
+            each.region = each.region.with_masks(convert)
+    return [Budget(convert(c.costs), c.total) if isinstance(c, Budget) else c for c in matched]
+
+
+def _is_table(costs: Any) -> bool:
+    return isinstance(costs, dict) or hasattr(costs, "columns")
+
+
+def _listed_costs(table: Any, candidates: Sensors) -> Vector:
+    if "cost" not in table:
+        raise FewsenseError("A table of costs needs the coordinates and a column named 'cost'.")
+    listing, space = Positions(table), candidates.space
+    nearest, same = matches(space, listing.located(space), candidates.positions)
+    _check_offered(listing, candidates, same)
+    return np.where(same, numbers(table["cost"], "costs")[nearest], np.inf)
+
+
+def _check_offered(listing: Positions, candidates: Sensors, matched: Mask) -> None:
+    space = candidates.space
+    absent = _absent(space, candidates.positions[matched], listing.located(space))
+    if len(absent):
+        raise FewsenseError(
+            f"{len(absent)} of the listed positions are not among the candidates, such as "
+            f"{absent[0].tolist()}. Add them with Sensors.at(space, positions)."
+        )
 
 
 def _absent(space: Space, known: Matrix, places: Matrix) -> Matrix:

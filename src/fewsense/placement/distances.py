@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, pi, sin
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Matrix, Vector
+from fewsense.arrays import Matrix, Vector, numbers
 from fewsense.errors import FewsenseError, listed
 from fewsense.space import EARTH_RADIUS_KM, Space
 
@@ -89,6 +90,13 @@ class Ruler:
         longitude, latitude = np.radians(columns)
         ring = np.cos(latitude)
         return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def in_units(values: Any, unit: str) -> Vector:
+    """Return coordinates in a unit of length, if their attrs state another."""
+    own = getattr(values, "attrs", {}).get("units")
+    factor = METRES[own] / METRES[unit] if own in METRES and unit in METRES else 1.0
+    return factor * numbers(values, "The positions")
 
 
 def squared_distances(embedded: Matrix, centre: Vector) -> Vector:

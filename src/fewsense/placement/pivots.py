@@ -11,7 +11,6 @@ from fewsense.parallel import for_blocks
 from fewsense.placement.conditioning import CANCELLATION
 from fewsense.placement.criteria import DOptimal
 from fewsense.placement.problem import Criterion, Problem
-from fewsense.placement.rules import COST_POWERS
 from fewsense.placement.shortlist import Shortlisted
 from fewsense.priors import Prior
 
@@ -72,8 +71,7 @@ class Pivots:
         noise = problem.noise[:, 0]
         even = noise.strides == (0,) or not noise.all()
         self.weights = None if even else (noise.min() / noise) ** 2
-        costs = problem.costs
-        self.divisors = [] if costs is None else [costs**power for power in COST_POWERS if power]
+        self.prices: Vector | None = None
         self.everyone = _Residuals(columns, np.arange(columns.shape[1]))
         self.lengths = self.everyone.squares.copy()
         self.negligible = 1e-26 * float(self.lengths.max())
@@ -85,8 +83,13 @@ class Pivots:
         self.everyone = self.leaders = _Residuals(columns, self.everyone.sites, self.lengths.copy())
         self.chosen: list[int] = []
         self.directions = np.empty((0, len(columns)))
-        self.bounds = np.full(1 + len(self.divisors), -np.inf)
+        self.bound = -np.inf
         self.ranked: Mask | None = None
+
+    def price(self, prices: Vector | None) -> None:
+        """Rank the sites by their gains over these prices from now on."""
+        if prices is not self.prices:
+            self.prices, self.ranked = prices, None
 
     def follow(self, chosen: Sequence[int]) -> bool:
         """Take in further sites, or begin again; return false for any other removal."""
@@ -112,7 +115,7 @@ class Pivots:
         large = self.everyone.columns.size > SMALL
         if large and (self.ranked is None or (allowed > self.ranked).any()):
             self._rank(allowed)
-        if (self._merits(self.leaders, allowed).max(axis=1) < self.bounds).any():
+        if self._merits(self.leaders, allowed).max() < self.bound:
             self._rank(allowed)
         leaders = self.leaders
         if leaders.squares.max(where=allowed[leaders.sites], initial=0.0) <= self.negligible:
@@ -123,19 +126,18 @@ class Pivots:
         squares = group.given(self.directions)
         return squares if self.weights is None else squares * self.weights[group.sites]
 
-    def _merits(self, group: "_Residuals", allowed: Mask) -> Matrix:
-        """Return the gains, and a further row for each way that the search weighs the costs."""
+    def _merits(self, group: "_Residuals", allowed: Mask) -> Vector:
         gains, sites = self._gains(group), slice(None) if group is self.everyone else group.sites
-        merits = np.stack([gains, *(gains / divisor[sites] for divisor in self.divisors)])
+        merits = gains if self.prices is None else gains / self.prices[sites]
         return np.where(allowed[sites], merits, -1.0)
 
     def _rank(self, allowed: Mask) -> None:
         merits = self._merits(self.everyone, allowed)
-        # The bounds come from every eighth merit: they need not cut at an exact count.
-        sample = merits[:, ::8]
-        place = sample.shape[1] - 1 - sample.shape[1] // 64
-        self.bounds = np.maximum(np.partition(sample, place)[:, place], 0.0)
-        sites = np.flatnonzero((merits >= self.bounds[:, None]).any(axis=0))
+        # The bound comes from every eighth merit: it need not cut at an exact count.
+        sample = merits[::8]
+        place = len(sample) - 1 - len(sample) // 32
+        self.bound = max(float(np.partition(sample, place)[place]), 0.0)
+        sites = np.flatnonzero(merits >= self.bound)
         self.leaders, self.ranked = self.everyone.among(sites), allowed
 
 

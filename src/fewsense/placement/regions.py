@@ -18,6 +18,7 @@ from fewsense.placement.alignment import (
     over_points,
     touching,
 )
+from fewsense.placement.distances import in_units
 from fewsense.sensors.sensors import Sensors, site_indices
 from fewsense.space import Space, coordinates
 
@@ -35,6 +36,10 @@ class Region:
     def holds(self, sites: Sensors, wholly: bool) -> Mask:
         """Return the sites in the region; `wholly` leaves out those that straddle a mask's edge."""
         return self.contains(sites.space, sites.positions)
+
+    def with_masks(self, convert: Callable[[Any], Any]) -> "Region":
+        """Return the region with `convert` applied to the values of every mask in it."""
+        return self
 
     def __or__(self, other: Any) -> "Region":
         return Joined(self, "|", as_region(other))
@@ -67,6 +72,9 @@ class Joined(Region):
         left, right = self.left.holds(sites, wholly), self.right.holds(sites, wholly)
         return left | right if self.operator == "|" else left & right
 
+    def with_masks(self, convert: Callable[[Any], Any]) -> Region:
+        return Joined(self.left.with_masks(convert), self.operator, self.right.with_masks(convert))
+
     def __repr__(self) -> str:
         return f"({self.left!r} {self.operator} {self.right!r})"
 
@@ -79,6 +87,9 @@ class Outside(Region):
 
     def holds(self, sites: Sensors, wholly: bool) -> Mask:
         return ~self.region.holds(sites, not wholly)
+
+    def with_masks(self, convert: Callable[[Any], Any]) -> Region:
+        return ~self.region.with_masks(convert)
 
     def __repr__(self) -> str:
         return f"~{self.region!r}"
@@ -101,6 +112,9 @@ class PointMask(Region):
             )
         home = inside[home_points(sites)]
         return home & ~touching(sites, ~inside) if wholly else home | touching(sites, inside)
+
+    def with_masks(self, convert: Callable[[Any], Any]) -> Region:
+        return PointMask(convert(self.values))
 
     def __repr__(self) -> str:
         name = getattr(self.values, "name", None)
@@ -140,7 +154,9 @@ class Positions(Region):
                     f"The positions have the columns {listed(values)}, but need "
                     f"{listed(space.names)}. Rename them."
                 )
-            values = np.column_stack([columns[axis] for axis in sorted(columns)])
+            values = np.column_stack(
+                [in_units(columns[k], space.units[k]) for k in sorted(columns)]
+            )
         elif np.size(values) == len(space.points) and np.isin(values, (0, 1)).all():
             raise FewsenseError("These positions look like a mask. Pass mask.astype(bool).")
         elif np.ndim(values) == 1 and np.asarray(values).dtype.kind in "iu":

@@ -31,8 +31,8 @@ def repaired(rules: Rules, stuck: list[int], count: int | None) -> list[int]:
     tried.sort(
         key=lambda layout: (sum(n.missing(layout) for n in rules.unmet(layout)), -len(layout))
     )
-    layout = solved(rules, count, [site for layout in tried for site in layout])
-    if layout is None or (not rules.unmet(tried[0]) and len(layout) < len(tried[0])):
+    layout = solved(rules, count, [site for layout in tried for site in layout]) or tried[0]
+    if not rules.unmet(tried[0]) and len(layout) < len(tried[0]):
         layout = tried[0]
     if not complete(rules, layout, count):
         raise _blocked(rules, layout, count)

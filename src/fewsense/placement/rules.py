@@ -14,9 +14,6 @@ from fewsense.sensors import Sensors
 
 Kind = TypeVar("Kind", bound=Limit)
 
-# Under a budget, one greedy search divides the gains by each of these powers of the costs.
-COST_POWERS = (1.0, 0.0)
-
 
 class Constraint:
     """Something that every layout obeys."""
@@ -89,6 +86,17 @@ class Rules:
         dearest = shares.max(where=np.isfinite(shares), initial=0.0) or 1.0
         shares[list(self.installed)] = dearest
         return np.clip(shares, 1e-9 * dearest, dearest)
+
+    def prices(self, count: int | None) -> Vector | None:
+        """Return what each site uses up of the scarcer of two things: the money, or the slots."""
+        if self.costs is None or count is None:
+            return self.costs
+        return np.maximum(self.costs, 1 / max(count - len(self.installed), 1))
+
+    def spent(self, chosen: Sequence[int]) -> float:
+        """Return the share of the budget that a layout takes."""
+        new = list(chosen[len(self.installed) :])
+        return 0.0 if self.costs is None else float(self.costs[new].sum())
 
     def unmet(self, chosen: Sequence[int]) -> list[Need]:
         """Return the quotas that the layout has yet to fill."""

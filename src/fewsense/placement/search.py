@@ -1,16 +1,18 @@
 """The greedy loop and the exchange loop."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import count as unbounded
 
 import numpy as np
 
 from fewsense.arrays import Indices, Mask, Vector
 from fewsense.errors import FewsenseError
-from fewsense.placement.limits import Purse
+from fewsense.placement.limits import Fence, Purse
+from fewsense.placement.pivots import Qr
 from fewsense.placement.problem import Criterion
 from fewsense.placement.repair import complete, repaired
-from fewsense.placement.rules import COST_POWERS, Rules
+from fewsense.placement.rules import Rules
 from fewsense.progress import track
 
 Reached = Callable[[Sequence[int]], bool]
@@ -20,6 +22,9 @@ MOST_SWEEPS = 8
 WORTHWHILE = 1e-4
 # A budget alone would take every site that costs nothing.
 MOST_FREE = 1000
+# Searches with no more candidates and new sensors than this are quick enough to repeat.
+SMALL_SEARCH, SMALL_LAYOUT, RESTARTS = 1000, 12, 6
+LARGE_SEARCH = 50_000
 
 
 def search(
@@ -35,13 +40,15 @@ def search(
     """
     _check_end(rules, count, reached)
     if rules.costs is None:
-        chosen = built(criterion, rules, count, reached, 0.0)[0]
+        chosen = built(criterion, rules, count, reached, None)[0]
     else:
         chosen = best_buy(criterion, rules, count, refine, reached)
     if refine:
         chosen = improved(criterion, rules, chosen, count, reached)
         if reached is not None and reached(chosen):
             chosen = pruned(criterion, rules, chosen, reached)
+        elif reached is None and rules.limits:
+            chosen = restarted(criterion, rules, chosen, count)
     rules.verify(chosen)
     return chosen
 
@@ -66,45 +73,51 @@ def _check_end(rules: Rules, count: int | None, reached: Reached | None) -> None
 def best_buy(
     criterion: Criterion, rules: Rules, count: int | None, refine: bool, reached: Reached | None
 ) -> list[int]:
-    """Return the best layout of those that go by gain for the money and by gain alone.
+    """Return the better layout of those that go by gain for the money and by gain alone.
 
     Either can be arbitrarily bad: a cheap site may leave too little for a far better one, and a
     dear one may crowd out many. The better of the two cannot (Leskovec and others, "Cost-effective
-    outbreak detection in networks").
+    outbreak detection in networks"). That bound needs the second only if one site beats the first
+    layout, so a large search without exchange skips it otherwise.
     """
-    costs = np.ones(1) if rules.costs is None else rules.costs
-    offered = costs[rules.room(rules.installed)]
-    layouts = []
-    for power in COST_POWERS if len(offered) and np.ptp(offered) else COST_POWERS[:1]:
-        chosen, total = built(criterion, rules, count, reached, power)
+    start, prices = list(rules.installed), rules.prices(None if reached else count)
+    room, layouts = rules.room(start), []
+    alike = prices is None or not room.any() or not np.ptp(prices[room])
+    single = np.inf
+    if not (refine or alike) and len(room) > LARGE_SEARCH:
+        sites, gains = criterion.scores(start, room)
+        single = gains[best(sites, gains, room)]
+    for divisors in (prices,) if alike else (prices, None):
+        chosen, total = built(criterion, rules, count, reached, divisors)
         if refine:
             chosen = improved(criterion, rules, chosen, count, reached, widen=False)
-        if reached is not None and reached(chosen):
-            layouts.append((1, -costs[chosen].sum(), chosen))
-        else:
-            known = total is not None and not refine
-            layouts.append((0, total if known else value(criterion, rules, chosen), chosen))
+        if total is None or refine:
+            total = value(criterion, rules, chosen)
+        hit = reached is not None and reached(chosen)
+        layouts.append((hit, -rules.spent(chosen) if hit else total, chosen))
+        if total >= single:
+            break
     return max(layouts)[2]
 
 
 def built(
-    criterion: Criterion, rules: Rules, count: int | None, reached: Reached | None, power: float
+    criterion: Criterion,
+    rules: Rules,
+    count: int | None,
+    reached: Reached | None,
+    prices: Vector | None,
 ) -> tuple[list[int], float | None]:
     """Return a complete layout, and the sum of its gains if greedy picks alone led to it."""
     start = list(rules.installed)
     if count is not None and reached is not None and rules.costs is not None:
         # The count is only a ceiling if the target comes first, so keep no money back for it.
-        chosen, total = _picks(
-            criterion,
-            rules,
-            start,
-            None,
-            lambda sites: len(sites) >= count or reached(sites),
-            power,
-        )
+        def ended(sites: Sequence[int]) -> bool:
+            return len(sites) >= count or reached(sites)
+
+        chosen, total = _picks(criterion, rules, start, None, ended, prices)
         if len(chosen) <= count and complete(rules, chosen, None) and reached(chosen):
             return chosen, total
-    chosen, total = _picks(criterion, rules, start, count, reached, power)
+    chosen, total = _picks(criterion, rules, start, count, reached, prices)
     if complete(rules, chosen, count):
         return chosen, total
     if reached is not None and not rules.unmet(chosen) and reached(chosen):
@@ -122,7 +135,7 @@ def greedy(
     reached: Reached | None = None,
 ) -> list[int]:
     """Return the layout extended by the best allowed site for its cost, again and again."""
-    return _picks(criterion, rules, chosen, count, reached, 1.0)[0]
+    return _picks(criterion, rules, chosen, count, reached, rules.costs)[0]
 
 
 def _picks(
@@ -131,9 +144,10 @@ def _picks(
     chosen: list[int],
     count: int | None,
     reached: Reached | None,
-    power: float,
+    prices: Vector | None,
 ) -> tuple[list[int], float]:
     chosen, total = list(chosen), 0.0
+    _announce(criterion, prices)
     steps: Iterable[int] = unbounded() if count is None else range(len(chosen), count)
     for _ in track(steps, "Placing sensors", None if count is None else count - len(chosen)):
         enough, unmet = reached is not None and reached(chosen), rules.unmet(chosen)
@@ -146,11 +160,17 @@ def _picks(
         if not allowed.any():
             break
         sites, gains = criterion.scores(chosen, allowed)
-        merits = gains if rules.costs is None else gains / rules.costs[sites] ** power
+        merits = gains if prices is None else gains / prices[sites]
         winner = best(sites, merits, allowed)
         chosen.append(int(sites[winner]))
         total += float(gains[winner])
     return chosen, total
+
+
+def _announce(criterion: Criterion, prices: Vector | None) -> None:
+    """Tell a criterion that scores only its leaders what their gains will be divided by."""
+    if isinstance(criterion, Qr) and criterion.pivots is not None:
+        criterion.pivots.price(prices)
 
 
 def improved(
@@ -183,6 +203,7 @@ def exchange(
     """
     chosen, movable = list(chosen), range(len(rules.installed), len(chosen))
     held = reached is not None and reached(chosen)
+    _announce(criterion, None)
     while movable:
         settled = 0
         for step in track(range(MOST_SWEEPS * len(movable)), "Exchanging sensors"):
@@ -202,6 +223,32 @@ def exchange(
                 break
         if not (widen and criterion.widen(chosen)):
             break
+    return chosen
+
+
+def restarted(
+    criterion: Criterion, rules: Rules, chosen: list[int], count: int | None
+) -> list[int]:
+    """Return the best of a small layout and of new searches that begin without one of its sites.
+
+    Constraints can lock sites in place, so that no single swap leads to a far better layout.
+    """
+    if len(rules.candidates) > SMALL_SEARCH or len(chosen) - len(rules.installed) > SMALL_LAYOUT:
+        return chosen
+    most, banned = value(criterion, rules, chosen), np.zeros(len(rules.candidates), bool)
+    for attempt in range(RESTARTS):
+        movable = chosen[len(rules.installed) :]
+        if not movable:
+            break
+        banned[:] = False
+        banned[movable[attempt % len(movable) :: 1 + attempt // 2]] = True
+        narrower = replace(rules, limits=(*rules.limits, Fence(None, ~banned)))
+        prices = None if attempt % 2 else rules.costs
+        other = _picks(criterion, narrower, list(rules.installed), count, None, prices)[0]
+        if complete(rules, other, count):
+            other = improved(criterion, rules, other, count, None, widen=False)
+            if (total := value(criterion, rules, other)) > most + WORTHWHILE * abs(most):
+                chosen, most = other, total
     return chosen
 
 

@@ -1,0 +1,141 @@
+"""Gaps filled by the blend of methods that does best on hidden values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewsense.arrays import Indices, Mask, Matrix, Vector
+from fewsense.errors import FewsenseError, unknown
+from fewsense.estimation.filling.covariance import between_points, between_snapshots
+from fewsense.estimation.filling.empty import fill_empty
+from fewsense.estimation.filling.error_bars import error_bars
+from fewsense.estimation.filling.gappy import gappy_pod
+from fewsense.estimation.filling.neighbours import Neighbours
+from fewsense.estimation.filling.trial import Attempt, Trial, hidden_values
+from fewsense.space import Space
+
+METHODS: dict[str, Callable[[Trial], Attempt]] = {
+    "gappy": gappy_pod,
+    "points": between_points,
+    "snapshots": between_snapshots,
+}
+# A method with a smaller share of the blend is not worth finishing.
+LEAST_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Filling:
+    """(samples, size) values without gaps, and their standard deviations: zero where observed.
+
+    Entries that were never observed are NaN in both. `notes` say what was done.
+    """
+
+    values: Matrix
+    std: Matrix
+    notes: tuple[str, ...]
+
+
+def fill_gaps(
+    space: Space, values: Matrix, times: Vector | None = None, method: str = "auto", seed: int = 0
+) -> Filling:
+    """Fill the NaNs in (samples, size) values. Without times, the rows' order stands for them."""
+    if method != "auto" and method not in METHODS:
+        raise unknown("method", method, ["auto", *METHODS])
+    values = space.flat(values, "The snapshots")
+    missing, order = np.isnan(values), _time_order(values, times)
+    used = np.asarray(~missing.all(axis=0))
+    filled, std = values.copy(), np.where(used, np.zeros(values.shape), np.nan)
+    if not (count := np.count_nonzero(missing & used)):
+        return Filling(filled, std, ("There were no gaps to fill.",))
+    neighbours = Neighbours.of(space, used)
+    where = np.ix_(order, neighbours.entries)
+    table, gaps = values[where], missing[where]
+    levels, scales = _scales(table, neighbours.components)
+    empty = np.asarray(gaps.all(axis=1))
+    table = (table - levels) / scales
+    doubt = np.zeros(table.shape)
+    notes = [f"Filled {count:,} gaps, {count / gaps.size:.1%} of the values."]
+    if gaps[~empty].any():
+        trial = _trial(table[~empty], gaps[~empty], neighbours, seed)
+        partly = gaps & ~empty[:, None]
+        table[partly], doubt[partly], note = _blended(trial, method)
+        notes.append(note)
+    if empty.any():
+        fill_empty(table, doubt, empty)
+        notes.append(f"{empty.sum()} snapshot(s) had no values, and follow the times around them.")
+    filled[where], std[where] = table * scales + levels, doubt * scales
+    # A point that was often seen and never changed, such as a wall, keeps its value.
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    steady = (low == high) & ((~missing).sum(axis=0) >= max(len(values) / 4, 8))
+    filled[:, steady] = low[steady]
+    np.copyto(filled, values, where=~missing)
+    return Filling(filled, std, tuple(notes))
+
+
+def _time_order(values: Matrix, times: Vector | None) -> Indices:
+    if np.isinf(values).any():
+        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
+    if np.count_nonzero(~np.isnan(values).all(axis=1)) < min(len(values), 2):
+        raise FewsenseError(
+            "Fewer than two snapshots hold any value, so there is nothing to learn the gaps from. "
+            "Check the selection, and what marks a missing value."
+        )
+    if times is None:
+        return np.arange(len(values))
+    if np.shape(times) != (len(values),) or not np.isfinite(times).all():
+        raise FewsenseError(f"Give one finite time for each of the {len(values)} samples.")
+    return np.argsort(times, kind="stable")
+
+
+def _scales(table: Matrix, components: Indices) -> tuple[Vector, Vector]:
+    """Return for each entry its component's level and variation, so that units do not decide."""
+    levels, scales = np.nanmean(table, axis=0), np.nanvar(table, axis=0)
+    for component in np.unique(components):
+        own = components == component
+        scales[own] = max(np.sqrt(scales[own].mean()), 1e-9 * np.abs(levels[own]).max(), 1e-150)
+        levels[own] = levels[own].mean()
+    return levels, scales
+
+
+def _trial(table: Matrix, gaps: Mask, neighbours: Neighbours, seed: int) -> Trial:
+    hidden = hidden_values(gaps, np.random.default_rng(seed))
+    if not hidden.any():
+        raise FewsenseError(
+            "Too few values were observed to test any way of filling the gaps. Give more "
+            "snapshots, so that points are seen more than once."
+        )
+    return Trial(table, gaps, hidden, neighbours)
+
+
+def _blended(trial: Trial, method: str) -> tuple[Vector, Vector, str]:
+    """Return the missing values, their standard deviations, and a sentence on the method."""
+    names = [method]
+    if method == "auto":
+        samples, size = trial.values.shape
+        # A covariance between points needs many samples, and is slow where there are many points.
+        names = [name for name in METHODS if name != "points" or 2 * samples >= size]
+    attempts = [METHODS[name](trial) for name in names]
+    errors = np.stack([attempt.guesses - trial.truth for attempt in attempts], axis=1)
+    shares = _shares(errors)
+    kept = [(share, attempt) for share, attempt in zip(shares, attempts, strict=True) if share]
+    values = np.sum([share * attempt.finish()[trial.missing] for share, attempt in kept], axis=0)
+    words = "; ".join(f"{attempt.label} ({share:.0%})" for share, attempt in kept)
+    error = np.sqrt(np.mean((errors @ shares) ** 2))
+    note = (
+        f"Method: {words}. On {len(errors):,} hidden values its error was "
+        f"{100 * error:.3g}% of the field's standard deviation."
+    )
+    return values, error_bars(trial, errors @ shares), note
+
+
+def _shares(errors: Matrix) -> Vector:
+    """Return the weights, adding up to one, under which the methods' errors are least."""
+    from scipy.optimize import nnls
+
+    sizes = np.linalg.norm(errors, axis=0) + 1e-100
+    # Least squares with a last row that asks for a sum of one gives the weights up to a factor.
+    rows = np.vstack([np.linalg.qr(errors / sizes, mode="r"), sizes.min() / sizes])
+    shares = nnls(rows, np.eye(len(rows))[-1])[0] / sizes
+    shares[shares < LEAST_SHARE * shares.sum()] = 0
+    return shares / shares.sum()
