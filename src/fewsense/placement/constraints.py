@@ -92,7 +92,7 @@ class Spacing(Constraint):
         return False
 
     def __repr__(self) -> str:
-        return f"Spacing({self.distance!r})"
+        return f"Spacing({np.asarray(self.distance).item()!r})"
 
 
 class Quota(Constraint):
@@ -169,7 +169,7 @@ class Budget(Constraint):
         return fsum(site_costs(self.costs, candidates)[new]) <= self.total * (1 + 2 * SLACK)
 
     def __repr__(self) -> str:
-        costs = repr(self.costs) if np.isscalar(self.costs) else "<costs>"
+        costs = str(self.costs) if np.isscalar(self.costs) else "<costs>"
         return f"Budget({costs}, {self.total:g})"
 
 

@@ -144,12 +144,13 @@ class Table:
         """Return P, given the scatter of the filled rows.
 
         A filled value is less spread than a true one, so each adds its variance 1/P[i, i] from the
-        last round: the mean-field form of the expectation step.
+        last round: the mean-field form of the expectation step. That round's larger ridge inflated
+        the variance, and half of it measures better than all or none.
         """
         own, draws = np.diag(scatter), self.missing.shape[1]
         added = ridge * (own + 0.01 * (own.mean() or 1.0))
         if self.unexplained is not None:
-            added += self.missing.sum(axis=1) * self.unexplained
+            added += self.missing.sum(axis=1) * self.unexplained / 2
         precision = draws * np.linalg.inv(scatter + np.diag(added))
         self.unexplained = 1 / np.diag(precision)
         return (precision + precision.T) / 2
