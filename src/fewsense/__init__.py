@@ -33,10 +33,12 @@ if TYPE_CHECKING:
     from fewsense.placement.omp import WorstCaseOmp as WorstCaseOmp
     from fewsense.placement.place import place as place
     from fewsense.placement.polygons import Polygon as Polygon
+    from fewsense.placement.radius import scan_radius as scan_radius
     from fewsense.placement.shapes import Ball as Ball
     from fewsense.placement.shapes import Box as Box
     from fewsense.placement.shapes import Cylinder as Cylinder
     from fewsense.priors import Prior as Prior
+    from fewsense.priors.stability import stability as stability
     from fewsense.sensors import Sensors as Sensors
     from fewsense.space import Space as Space
 
@@ -69,6 +71,8 @@ _HOMES = {
     "Ball": "placement.shapes",
     "Box": "placement.shapes",
     "Cylinder": "placement.shapes",
+    "scan_radius": "placement.radius",
+    "stability": "priors.stability",
     "Prior": "priors",
     "Sensors": "sensors",
     "Space": "space",

@@ -10,7 +10,7 @@ from scipy.optimize import lsq_linear
 from fewsense.arrays import Indices, Mask, Matrix, Vector
 from fewsense.assessment.folds import Sketch
 from fewsense.assessment.metrics import INTERVAL
-from fewsense.assessment.trials import Trial, loss_of
+from fewsense.assessment.trials import Trial
 from fewsense.estimation.decoders import Decoders
 from fewsense.estimation.opinion import Opinion
 from fewsense.estimation.regime import LINEAR, Regime, familiar, unexplained
@@ -20,6 +20,8 @@ COVERAGE = 0.95
 # A sample is unfamiliar past this many times the strangeness that all but 2% stayed under.
 MARGIN = 2.0
 SLOPES = (0.0, 0.15, 0.4, 0.7)
+# Errors always grow somewhat with the readings, whether or not the held-out samples show it.
+LINEAR_SLOPES = (0.3, 0.5, 0.8)
 EMPIRICAL_SHARES = (0.0, 0.5, 0.9, 1.0)
 LEAST_FAULT_LIMIT = 5.0
 
@@ -106,13 +108,13 @@ class Mixture:
     weights: dict[str, float]
     applies: Mask
     errors: Matrix
-    loss: float
+    losses: Vector
 
 
 def mixture(held: HeldOut, names: Sequence[str], free: bool = True) -> Mixture:
     """Return the best weights between 0 and 1, or all ones unless they are `free`.
 
-    Its loss counts the error of kriging for the samples where it does not apply.
+    Its loss in each fold counts the error of kriging for the samples where it does not apply.
     """
     applies, roots = familiar(list(names), held.opinions, held.limits), np.sqrt(held.sketch.weights)
     varied = [LINEAR] * bool(names and held.changes[LINEAR].any()) + list(names) if free else []
@@ -130,7 +132,9 @@ def mixture(held: HeldOut, names: Sequence[str], free: bool = True) -> Mixture:
         weights |= dict(zip(varied, _bounded(grams.sum(axis=0)).tolist(), strict=True))
         for some, gram in zip(rows, grams, strict=True):
             errors[some] -= np.tensordot(_bounded(grams.sum(axis=0) - gram), columns[:-1, some], 1)
-    return Mixture(weights, applies, errors, loss_of(held.sketch.squares(errors)))
+    return Mixture(
+        weights, applies, errors, np.bincount(held.folds, np.sqrt(held.sketch.squares(errors)))
+    )
 
 
 def _bounded(gram: Matrix) -> Vector:
@@ -190,7 +194,8 @@ def _factors(
     """Return the likeliest way in which a sample's error grows with its strangeness."""
     means = np.array([driver.mean() or 1.0 for driver in drivers.values()])
     scaled = np.array(list(drivers.values())) / means[:, None]
-    shares = np.array([s for s in product(SLOPES, repeat=len(drivers)) if sum(s) < 0.9])
+    grids = [LINEAR_SLOPES if name == LINEAR else SLOPES for name in drivers]
+    shares = np.array([each for each in product(*grids) if sum(each) < 0.9])
     factors = 1 - shares.sum(axis=1, keepdims=True) + shares @ scaled
     losses = np.log(factors).mean(axis=1) + np.log((energies / factors).mean(axis=1) + 1e-300)
     best = int(np.argmin(losses))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewsense.arrays import Matrix, Vector
-from fewsense.assessment.folds import Sketch
 from fewsense.assessment.trials import Choice, Trial, climbed, loss_of
 from fewsense.estimation.decoders import Decoders
 from fewsense.estimation.dynamics import learn_dynamics
@@ -31,32 +30,16 @@ def choose_localisation(trials: Sequence[Trial]) -> Choice[Localisation]:
     sketch = trials[0].sketch
     variances = sketch.basis.variances
     ranks = [rank for rank in GLOBAL_MODES if rank < len(variances)]
+    size = float(np.sqrt(2 * sketch.space.points.var(axis=0).sum())) or 1.0
     losses = {}
 
     def loss(cell: tuple[int, ...]) -> float:
-        option = Localisation(float(variances[ranks[cell[0]]]), REACHES[cell[1]] * _size(sketch))
+        option = Localisation(float(variances[ranks[cell[0]]]), REACHES[cell[1]] * size)
         losses[option] = np.array(list(in_threads(lambda trial: trial.loss(option), trials)))
         return float(losses[option].sum())
 
     climbed(loss, (min(2, len(ranks) - 1), 2), (len(ranks), len(REACHES)))
     return Choice(losses)
-
-
-def least_localisation(sketch: Sketch) -> Localisation | None:
-    """Return the localisation of the modes that have fewer than four snapshots each, if any do.
-
-    Placement always takes it. Otherwise it would spend sensors on the chance shapes of those modes,
-    and cross-validation on so few snapshots cannot be relied on to notice.
-    """
-    variances, rank = sketch.basis.variances, len(sketch.values) // 4
-    if rank >= len(variances):
-        return None
-    return Localisation(float(variances[rank]), REACHES[2] * _size(sketch))
-
-
-def _size(sketch: Sketch) -> float:
-    """Return the root mean square distance between two points of the domain."""
-    return float(np.sqrt(2 * sketch.space.points.var(axis=0).sum())) or 1.0
 
 
 @dataclass(frozen=True)

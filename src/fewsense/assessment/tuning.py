@@ -73,7 +73,7 @@ class Tuning:
 
     def loss(self, names: tuple[str, ...]) -> float:
         """Return the held-out loss of a mixture, with what choosing its settings cost."""
-        return self._mixture(names).loss * self._regret(names)
+        return float(self._mixture(names).losses.sum()) * self._regret(names)
 
     @cached_property
     def regimes(self) -> list[tuple[str, ...]]:
@@ -82,8 +82,8 @@ class Tuning:
         singles = [(name,) for name in self.held.opinions if name != LINEAR]
         for names in [*singles, (NONLINEAR, SMOOTHED), (NONLINEAR, FILTERED)]:
             if set(names) <= set(self.held.opinions):
-                best = min(self.loss(part) for part in kept if set(part) < set(names))
-                if self.insist or self.loss(names) < WORTHWHILE * best:
+                rival = min((part for part in kept if set(part) < set(names)), key=self.loss)
+                if self.insist or self._beats(names, rival):
                     kept.append(names)
         return kept
 
@@ -134,6 +134,13 @@ class Tuning:
             float(np.mean(held.opinions[LINEAR].strangeness)),
             *held.fault_scales(hindsight),
         )
+
+    def _beats(self, names: tuple[str, ...], rival: tuple[str, ...]) -> bool:
+        """Return whether the gain is worth having, and larger than its standard error."""
+        ratios = self._mixture(names).losses / (self._mixture(rival).losses + 1e-300)
+        gains = -np.log(ratios * self._regret(names) / self._regret(rival) + 1e-300)
+        certain = gains.mean() > gains.std() / np.sqrt(max(len(gains) - 1, 1))
+        return bool(certain and self.loss(names) < WORTHWHILE * self.loss(rival))
 
     def _prior(self, plain: Prior) -> Prior:
         return plain if self.localisation is None else self.localisation.of(plain)

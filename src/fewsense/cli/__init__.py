@@ -1,13 +1,14 @@
 """The command line: arguments and printing only. Heavy imports wait until a command runs."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from cyclopts import App
 
-from fewsense.cli import fit, inspect, simulate, use
-from fewsense.cli.console import progress_bars
+from fewsense.cli import demo, fill, fit, inspect, simulate, study, use
+from fewsense.cli.console import progress_bars, tell
 from fewsense.errors import FewsenseError
 
 app = App(
@@ -18,23 +19,29 @@ app = App(
     help_format="plaintext",
 )
 _COMMANDS = (
+    demo.demo,
     inspect.inspect,
     fit.fit,
     use.sites,
     use.measure,
     use.reconstruct,
     use.evaluate,
+    fill.fill,
 )
 for _rank, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_rank)
 app.command(simulate.simulate)
+app.command(study.study)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return the exit status."""
+    words = tuple(sys.argv[1:] if arguments is None else arguments)
+    fit.typed.set(words)
     try:
-        with progress_bars():
-            app(arguments)
+        with progress_bars(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell([str(message)])
+            app(words)
     except (FewsenseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fewsense.arrays import Mask, Matrix, Vector
 from fewsense.bases.basis import whitener
@@ -11,8 +12,8 @@ from fewsense.estimation.estimate import patterns
 
 # At most this share of a sample's sensors is left out; beyond it, the sample itself is strange.
 MOST_FAULTY = 0.25
-# A fault must stand out by this factor from the typical disagreement among the others.
-CONTRAST = 4.0
+# How often a sample that is merely loud all over may pass for one with a faulty sensor.
+FALSE_ALARMS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,9 @@ class Screen:
             scaled, others = np.abs(residuals / sizes), (~np.isnan(trial)).sum(axis=1)
             typical = np.sqrt(np.square(scaled).sum(axis=1) / np.maximum(others, 1))
             agree = scaled.max(axis=1) <= limit
-            faulty = agree & (others > 0) & (least > np.maximum(limit, CONTRAST * typical))
+            # The others tell how loud the sample is, the more surely the more they are.
+            contrast = stdtrit(np.maximum(others, 1), 1 - FALSE_ALARMS / (2 * centred.shape[1]))
+            faulty = agree & (others > 0) & (least > np.maximum(limit, contrast * typical))
             flags[open_[faulty]] = left_out[faulty]
             open_, trial, residuals = open_[~agree], trial[~agree], residuals[~agree]
             left_out, least = left_out[~agree], least[~agree]

@@ -13,7 +13,7 @@ from fewsense.parallel import spans
 from fewsense.priors.system import System
 
 # Covariances that change by less than this share from step to step are reused.
-SETTLED = 1e-4
+SETTLED = 1e-5
 # Longer series are smoothed in stretches that look this far ahead, to bound the memory.
 STRETCH, LOOK_AHEAD = 2000, 200
 # How much of the last sample's strangeness stays with the next.
@@ -201,7 +201,8 @@ class Kalman:
 
 
 def _settled(new: Matrix, old: Matrix) -> bool:
-    return bool((np.abs(np.diagonal(new) - np.diagonal(old)) <= SETTLED * np.diagonal(new)).all())
+    sizes = np.sqrt(np.abs(np.diagonal(new)))
+    return bool((np.abs(new - old) <= SETTLED * sizes * sizes[:, None]).all())
 
 
 def _spread_back(surprises: Vector, links: Mask) -> Vector:

@@ -133,7 +133,7 @@ class _Reader:
         self.arrays: dict[str, Any] = {}
         self.records: list[Any] = []
         for record in records:
-            kind = _record_type(record["type"])
+            kind = RECORDS.get(record["type"]) or record_types()[record["type"]]
             values = {
                 field.name: self.decode(record["fields"][field.name]) for field in fields(kind)
             }
@@ -169,11 +169,10 @@ def _array(member: IO[bytes], size: int) -> Any:
     return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _record_type(tag: str) -> type:
-    """Return a registered type. Modules register theirs when imported, and imports are lazy."""
-    for package in ("priors", "bases", "estimation", "assessment"):
-        if tag not in RECORDS:
-            folder = import_module(f"fewsense.{package}")
-            for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
-                import_module(module.name)
-    return RECORDS[tag]
+def record_types() -> dict[str, type]:
+    """Return every stored type by tag. Modules register theirs when they are first imported."""
+    for package in ("priors", "bases", "estimation"):
+        folder = import_module(f"fewsense.{package}")
+        for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
+            import_module(module.name)
+    return RECORDS

@@ -1,5 +1,6 @@
 """The papers' estimators: gappy least squares, l1 and PBDW."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from fewsense.assessment.bounds import (
     cross_validated_distances,
     held_out_distances,
 )
+from fewsense.assessment.metrics import scores
 from fewsense.bases import Basis
 from fewsense.estimation.estimate import Rebuilder
 from fewsense.estimation.linear import Estimator
@@ -24,6 +26,7 @@ from fewsense.fitting.search import Search
 from fewsense.fitting.validated import Design
 from fewsense.placement.radius import scan_radius
 from fewsense.priors import Prior
+from fewsense.priors.stability import stability
 from fewsense.priors.system import System
 from fewsense.sensors import Sensors
 from fewsense.snapshots import Snapshots
@@ -41,7 +44,30 @@ def classic_design(search: Search, modes: Modes, noise: Noise) -> Design:
     levels = noise.of(sites, chosen, search.examples.layout.stations)
     make = {"gappy": _gappy, "l1": _sparse, "pbdw": _pbdw}[options.method]
     estimator, note = make(modes, sites.candidates[chosen], levels)
-    return Design(chosen, estimator, (f"Estimator: {note}. It gives no error bars.",))
+    notes = (f"Estimator: {note}. It gives no error bars.",)
+    pivoted = (
+        modes.is_pod
+        and options.criterion == "qr"
+        and not sites.constraints
+        and not len(sites.installed)
+    )
+    return Design(chosen, estimator, notes if pivoted else notes + _doubts(estimator, modes))
+
+
+def _doubts(estimator: Rebuilder, modes: Modes) -> tuple[str, ...]:
+    """Warn of a layout that cannot even rebuild some of the training snapshots."""
+    snapshots, random = modes.examples.survey.snapshots, np.random.default_rng(modes.options.seed)
+    some = Snapshots.of([part[:: max(snapshots.samples // 4, 1)] for part in snapshots.parts])
+    found, scales = scores(estimator, some, None, random), modes.examples.space.scales
+    error = float(np.sqrt((scales @ found.rmse**2) / (scales @ found.spread**2)))
+    if error <= 1:
+        return ()
+    doubt = (
+        f"Even on training snapshots, the error is {error:.3g} times that of the mean field. Use "
+        "fewer modes, more sensors, or the default placement and estimator."
+    )
+    warnings.warn(doubt, UserWarning, stacklevel=2)
+    return (doubt,)
 
 
 def with_best_radius(options: Options, modes: Modes) -> tuple[Options, tuple[str, ...]]:
@@ -122,5 +148,6 @@ def _pbdw(modes: Modes, sensors: Sensors, noise: Matrix) -> tuple[Rebuilder, str
             modes.learn(earlier, len(basis)), sensors, noise, snapshots.rows(slice(cut, None))
         )
     estimator = Estimator(Prior.pbdw(basis, scale), sensors, noise)
+    beta = f"β = {stability(basis, sensors).beta:.3f} in the {sensors.space.norm} norm"
     fitting = "regularised for the noise" if noise.any() else "interpolating the readings"
-    return estimator, f"PBDW on {len(estimator.prior.basis)} modes, {fitting}"
+    return estimator, f"PBDW on {len(estimator.prior.basis)} modes, {fitting}; {beta}"

@@ -101,6 +101,13 @@ class Modes:
     def learn(self, snapshots: Snapshots, count: int | None) -> Basis:
         """Return this kind of basis from some of the snapshots."""
         kind, space, centre = self.options.basis, self.examples.space, self.options.centred
+        whole = snapshots is self.examples.survey.snapshots
+        if (
+            count
+            and not (isinstance(kind, Basis) or kind in GENERIC)
+            and not (whole and self.options.modes)
+        ):
+            count = min(count, snapshots.samples - centre)
         if self.is_pod:
             return bases.pod(snapshots, space, count, centre=centre)
         if isinstance(kind, Basis):
@@ -117,7 +124,7 @@ class Modes:
                 else kind(snapshots, space, count)
             )
         mean = self.examples.survey.mean.ravel()
-        if snapshots is not self.examples.survey.snapshots and centre:
+        if centre and not whole:
             mean = np.nan_to_num(snapshots.rows().mean(axis=0))
         return unchecked(made, mean=mean)
 

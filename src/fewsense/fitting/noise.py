@@ -69,7 +69,7 @@ def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
             f"noise has shape {levels.shape}. Give one number, or one for each of the {count} "
             f"sensors or {width} variable(s)."
         )
-    typical = np.broadcast_to(np.sqrt(np.mean(levels**2, axis=0)), width)
+    typical = np.broadcast_to(np.median(levels, axis=0), width)
     note = f"Noise for each sensor, typically {amounts(layout, typical)}."
     return Noise(typical, noise if isinstance(noise, Mapping) else levels, (note,))
 

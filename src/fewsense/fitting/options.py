@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fewsense.arrays import non_negative, whole_number
+from fewsense.bases import Basis
 from fewsense.errors import FewsenseError, unknown
 from fewsense.estimation.sparse import L1
 
@@ -108,4 +109,6 @@ class Options:
         """Whether the mean is removed. A signal that is sparse in cosines is not, less a mean."""
         if self.centre is not None:
             return self.centre
-        return self.method != "l1" or self.basis in ("pod", "elm")
+        if isinstance(self.basis, Basis):
+            return self.method != "l1" or bool(self.basis.mean.any())
+        return self.method != "l1" or self.basis not in ("fourier", "cosine", "wavelet", "rbf")

@@ -13,7 +13,7 @@ from fewsense.fitting.examples import Examples
 from fewsense.fitting.noise import Noise
 from fewsense.fitting.options import Averages, Kind, Options
 from fewsense.placement.alignment import home_points, matches
-from fewsense.placement.constraints import Budget, extra_positions, site_costs
+from fewsense.placement.constraints import Budget, Spacing, by_labels, extra_positions, site_costs
 from fewsense.placement.regions import Positions
 from fewsense.placement.rules import checked
 from fewsense.sensors import Sensors
@@ -65,6 +65,13 @@ class Sites:
 def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
     """Return the candidates, with those added that installed sensors and Allow lists need."""
     space, constraints = examples.space, checked(options.constraints)
+    layout = examples.layout
+    if len(layout.sizes) == 1:
+        constraints = tuple(by_labels(constraints, layout.per_point))
+    if not layout.located and any(isinstance(each, Spacing) for each in constraints):
+        raise FewsenseError(
+            "Spacing needs the stations' coordinates. Give them with points= or --stations."
+        )
     places = _dictionary(space, options.candidates)
     if len(listed_positions := extra_positions(space, constraints)):
         places = places.union(_located(space, options.candidates, listed_positions))

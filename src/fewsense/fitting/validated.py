@@ -8,7 +8,7 @@ import numpy as np
 from fewsense.arrays import Indices, Matrix
 from fewsense.assessment.folds import Training, fold_numbers
 from fewsense.assessment.nested import Nested
-from fewsense.assessment.selection import choose_localisation, least_localisation
+from fewsense.assessment.selection import choose_localisation
 from fewsense.assessment.tuning import WORTHWHILE, Tuning
 from fewsense.errors import FewsenseError
 from fewsense.estimation.cadence import Cadence
@@ -61,9 +61,8 @@ class Validated:
         nested = self.search.nested(self.training, size, self.modes.leading)
         localisation, regret = self._localisation(nested)
         # A wide quantity has no one position for a taper to start from.
-        if method in ("auto", "localised") and self._by_variance and self.search.quantities is None:
-            careful = localisation or least_localisation(nested.blind[0].sketch)
-            chosen = chosen if careful is None else self._placed(careful.of(plain), count)
+        if localisation is not None and self._by_variance and self.search.quantities is None:
+            chosen = self._placed(localisation.of(plain), count)
         chosen = self._placed(plain, count) if chosen is None else chosen
         tuning = self._tuning(chosen, localisation)
         if self._by_variance and self.search.options.aim is None and tuning.curvature_matters:

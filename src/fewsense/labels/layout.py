@@ -118,6 +118,13 @@ class Layout:
                 return coord.values
         return None
 
+    @property
+    def located(self) -> bool:
+        """Whether distances mean anything: not for named stations that were only counted off."""
+        if self.given is not None or self.stations is None:
+            return True
+        return set(geometry.positions(self.coords, self.sizes)) != set(self.sizes)
+
     def space(self, examples: Snapshots, weights: Any = None, valid: Any = None) -> Space:
         """Return the space of the fields, by default masked where the first example is NaN."""
         axes = self.given or geometry.positions(self.coords, self.sizes)

@@ -1,0 +1,171 @@
+import json
+import shlex
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import smooth
+
+import fewsense as fs
+from fewsense.cli import console, main
+from fewsense.progress import track
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, rng):
+    """Run a command in a folder that holds fields.nc, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+    values = smooth(rng, 50, 96, 2).reshape(50, 8, 12, 2)
+    values[:, :2, :3] = np.nan
+    coords = {
+        "time": pd.date_range("2020-01-01", periods=50),
+        "y": np.arange(8.0),
+        "x": np.arange(12.0),
+    }
+    arrays = {n: (("time", "y", "x"), values[..., c], {"units": "m/s"}) for c, n in enumerate("uv")}
+    xr.Dataset(arrays, coords).to_netcdf("fields.nc")
+
+    def run(line, status=0):
+        assert main(shlex.split(line)) == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("variables", ["--var u", ""])
+def test_the_commands_give_what_python_gives(run, variables):
+    run(f"fit fields.nc {variables} --samples :40 --sensors 5 --noise 0.01 -o m.fewsense")
+    run("sites m.fewsense -o sites.csv")
+    run("measure m.fewsense fields.nc --samples 40: -o readings.csv")
+    run("reconstruct m.fewsense readings.csv -o out.nc")
+    fields = xr.load_dataset("fields.nc")[["u"] if variables else ["u", "v"]]
+    model = fs.fit(fields.isel(time=slice(40)), 5, noise=0.01)
+    expected, written = (
+        model.reconstruct(model.measure(fields.isel(time=slice(40, None)))),
+        xr.load_dataset("out.nc"),
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("sites.csv"), model.sites)
+    xr.testing.assert_allclose(written.u, expected.field.u)
+    xr.testing.assert_allclose(written.u_std, expected.std.u)
+    assert written.u.units == written.u_std.units == "m/s"
+    assert (
+        json.loads(run("evaluate m.fewsense fields.nc --samples 40: --json").out)[0]["error"] < 0.6
+    )
+
+
+def test_inspect_suggests_a_fit_line_that_runs(run):
+    found = json.loads(run("inspect fields.nc --samples 5: --json").out)
+    assert [(v["name"], v["samples"], v["masked"]) for v in found["variables"]] == [
+        ("u", 45, 6),
+        ("v", 45, 6),
+    ]
+    assert found["fit"] in run("inspect fields.nc --samples 5:").out
+    assert "45 snapshots of u, v" in run(found["fit"].removeprefix("fewsense")).out
+
+
+def test_faulty_missing_and_renamed_readings_are_reported(run):
+    run("fit fields.nc --var u --sensors 16 -o m.fewsense")
+    run("measure m.fewsense fields.nc -o readings.csv")
+    table = pd.read_csv("readings.csv")
+    table.loc[3, "s02"], table.loc[4, "s05"] = 500.0, np.nan
+    table.rename(columns={"s01": "Channel A"}).iloc[:, ::-1].to_csv("log.csv", index=False, sep=";")
+    assert "'s01'" in run("reconstruct m.fewsense log.csv -o out.nc", 1).err
+    told = run("reconstruct m.fewsense log.csv --channel 'Channel A=s01' -o out.nc").err
+    assert "s02 as faulty in 1 sample(s): '2020-01-04" in told and "1 missing" in told
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ("--sensors 6 --estimator gappy --placement qr --modes 0.9", "least squares"),
+        ("--sensors 6 --estimator gappy --tikhonov cv --modes 8", "λ ="),
+        (
+            "--sensors 30 --estimator l1 --basis cosine --l1-method omp --l1-setting sparsity=30",
+            "(omp)",
+        ),
+        ("--sensors 8 --basis elm --activation tanh --elm-scale 0.2 --modes 9", "kriging on 9"),
+        ("--until-beta 0.3 --estimator pbdw --inner h1 --modes 4 --radius 1.5,2.5", "H¹"),
+        ("--sensors 6 --estimator pbdw --inner h1 --placement worst-case-omp --kappa 0.8", "β ="),
+        ("--target-error 0.3 --estimator kriging --variable-weight v=0.5", "target 0.3"),
+        ("--kind a:u:0.01 --kind b:u,v:0.02:3 --budget 7 --costs 0 --spacing 2", "Expected error"),
+        ("--sensors 3 --aim box:x=0..4 --forbid box:x=0..1 --noise u=0.1", "u 0.1 m/s"),
+    ],
+)
+def test_methods_by_option(run, options, note):
+    assert note in " ".join(
+        json.loads(run(f"fit fields.nc {options} -o m.fewsense --json").out)["notes"]
+    )
+    assert fs.load("m.fewsense").settings["command"].startswith("fewsense fit fields.nc --")
+
+
+def test_a_quantity_is_written_with_its_error_bar(run):
+    run("fit fields.nc --sensors 3 --quantity inlet@u@box:x=0..2 -o m.fewsense")
+    run("measure m.fewsense fields.nc -o readings.csv")
+    run("reconstruct m.fewsense readings.csv -o out.nc")
+    out = xr.load_dataset("out.nc")
+    np.testing.assert_allclose(out.inlet, out.u.sel(x=slice(0, 2)).mean(["x", "y"]))
+    assert (out.inlet_std > 0).all()
+
+
+def test_a_table_of_sites_serves_as_the_installed_network(run):
+    run("fit fields.nc --sensors 4 -o m.fewsense")
+    run("sites m.fewsense -o sites.csv")
+    run("fit fields.nc --installed sites.csv --sensors 6 -o more.fewsense")
+    pd.testing.assert_frame_equal(fs.load("more.fewsense").sites[:4], fs.load("m.fewsense").sites)
+    assert "can go: s0" in run("fit fields.nc --installed sites.csv --drop 1 -o less.fewsense").out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit fields.nc --var w --sensors 3 -o m", "'w'"),
+        ("fit absent.nc --sensors 3 -o m", "No file matches"),
+        ("fit fields.nc --sensors 300 -o m", "only 90"),
+        ("fit fields.nc -o m", "Nothing ends"),
+        ("fit fields.nc --sensors 3 --noise loud -o m", "--noise takes"),
+        ("fit fields.nc --sensors 3 --samples 3 -o m", "START:STOP"),
+        ("fit fields.nc --sensors 3 --tikhonov 1 -o m", "--estimator gappy"),
+        ("fit fields.nc --sensors 3 -o fields.nc", "input"),
+        ("fit fields.nc --sensors 3 -o nowhere/m", "does not exist"),
+        ("sites fields.nc", "not a fewsense model"),
+    ],
+)
+def test_errors_name_the_cause_and_write_nothing(run, tmp_path, line, message):
+    before = (tmp_path / "fields.nc").read_bytes()
+    assert message in run(line, 1).err
+    assert [path.name for path in tmp_path.iterdir()] == ["fields.nc"]
+    assert (tmp_path / "fields.nc").read_bytes() == before
+
+
+def test_the_process_exits_with_an_error_and_no_traceback(tmp_path):
+    command = [sys.executable, "-m", "fewsense", "sites", "absent"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert done.returncode == 1 and done.stderr.startswith("Error: Could not read absent")
+
+
+def test_long_work_gets_a_bar_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(console, "PATIENCE_SECONDS", 0.01)
+    with console.progress_bars():
+        assert list(track(range(3), "Quick work")) == [0, 1, 2]
+        assert [time.sleep(0.02) or item for item in track(range(3), "Slow work")] == [0, 1, 2]
+    shown = capsys.readouterr().err
+    assert "Slow work" in shown and "Quick work" not in shown
+
+
+def test_sea_surface_temperature(data, run):
+    source = shlex.quote(str(data / "files" / "netcdf" / "ostia_monthly.nc"))
+    run(f"fit {source} --samples :40 --sensors 10 --noise 0.02 -o m.fewsense")
+    run(f"measure m.fewsense {source} --samples 40: -o readings.csv")
+    run("reconstruct m.fewsense readings.csv -o out.nc")
+    truth = xr.load_dataset(*shlex.split(source)).surface_temperature.values
+    rebuilt = xr.load_dataset("out.nc").surface_temperature.values
+    np.testing.assert_array_equal(np.isnan(rebuilt), np.isnan(truth[40:]))
+    assert np.nansum((rebuilt - truth[40:]) ** 2) < 0.55**2 * np.nansum(
+        (truth[:40].mean(0) - truth[40:]) ** 2
+    )
