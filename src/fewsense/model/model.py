@@ -19,6 +19,7 @@ from fewsense.labels.readings import Channels
 from fewsense.labels.times import seconds
 from fewsense.model.result import Result
 from fewsense.model.stream import Stream
+from fewsense.model.summary import as_html, as_text
 from fewsense.model.validation import Validation
 from fewsense.placement.place import Placement
 from fewsense.records import stored
@@ -199,7 +200,10 @@ class Model:
             return np.full(len(self.layout.components), np.inf)
 
     def __repr__(self) -> str:
-        return "\n".join([f"fewsense model with {len(self.names)} sensors", *self.notes])
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 def _times(times: Any, samples: Samples, count: int) -> Vector | None:
