@@ -1,14 +1,19 @@
 """Errors on fields whose truth is known."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Vector
-from fewsense.estimation.estimate import Rebuilder
-from fewsense.parallel import spans
-from fewsense.progress import track
-from fewsense.snapshots import SLAB_VALUES, Snapshots
+from fewsense import memory
+from fewsense.arrays import Array, Mask, Matrix, Vector
+from fewsense.errors import FewsenseError
+from fewsense.estimation.estimate import Estimate, Rebuilder
+from fewsense.sensors import Sensors
+from fewsense.snapshots import Snapshots
 
 INTERVAL = 1.96
 
@@ -41,29 +46,85 @@ def scores(
     intervals: bool = True,
 ) -> Scores:
     """Read the fields, add the sensors' noise if there is a generator, rebuild and compare."""
-    sensors, basis = estimator.sensors, estimator.prior.basis
+    estimate = estimator(_readings(estimator, estimator.sensors, truth, random), times)
+    estimate = estimate if intervals else replace(estimate, flat_std=None)
+    return _compared([estimate], estimator, truth)[0]
+
+
+def scores_beside(
+    estimator: Rebuilder,
+    linear: Any,
+    layouts: Sequence[Sensors],
+    truth: Snapshots,
+    times: Vector | None,
+    random: np.random.Generator | None,
+) -> tuple[Scores, list[Vector]]:
+    """Read the fields, add the sensors' noise if there is a generator, rebuild and compare.
+
+    Also returns the errors of `linear` with each of the other layouts: infinite where one cannot
+    see every mode. All share two passes over the fields, if their decoders fit in memory together.
+    """
+    every, space = [estimator.sensors, *layouts], estimator.sensors.space
+    truth.at(np.unique(np.concatenate([each.matrix.indices for each in every])))  # kept for below
+    waiting = {-1: estimator(_readings(estimator, estimator.sensors, truth, random), times)}
+    together = memory.fits(8 * sum(each.matrix.shape[0] for each in every) * space.size)
+    found: dict[int, Scores] = {}
+    for number, sensors in enumerate(layouts):
+        if waiting and not together:
+            found |= zip(waiting, _compared([*waiting.values()], estimator, truth), strict=True)
+            waiting = {}
+        readings = _readings(estimator, sensors, truth, random)
+        with suppress(FewsenseError):
+            waiting[number] = replace(replace(linear, sensors=sensors)(readings), flat_std=None)
+    found |= zip(waiting, _compared([*waiting.values()], estimator, truth), strict=True)
+    blind = np.full(space.components, np.inf)
+    return found[-1], [found[n].error if n in found else blind for n in range(len(layouts))]
+
+
+def _readings(
+    estimator: Rebuilder, sensors: Sensors, truth: Snapshots, random: np.random.Generator | None
+) -> Array:
     readings = sensors.read(truth)
     if random is not None:
         readings += estimator.noise.reshape(sensors.shape) * random.standard_normal(readings.shape)
-    estimate, space = estimator(readings, times), sensors.space
-    cells = space.scaled(np.ones(space.components)).weights
+    return readings
+
+
+def _compared(estimates: list[Estimate], estimator: Rebuilder, truth: Snapshots) -> list[Scores]:
+    """Score some estimates in one pass over the truth."""
+    if not estimates:
+        return []
+    basis, space = estimator.prior.basis, estimator.sensors.space
+    cells = space.scaled(np.ones(space.components)).weights.reshape(space.valid.shape)
     # Values that never vary, such as those on a wall, would pass for well-covered ones.
     varying = True if basis.field_variance is None else basis.field_variance > 0
-    sums = np.zeros((5, space.size))
-    for span in track(spans(truth.samples, max(SLAB_VALUES // 4 // space.size, 1)), "Comparing"):
-        true = truth.rows(span)
-        errors = np.abs(estimate.flat_field(span) - true)
-        known = ~np.isnan(errors)
-        sums[0] += known.sum(axis=0)
-        sums[1] += np.sum(np.square(errors), axis=0, where=known)
-        sums[2] += np.sum(np.square(true - basis.mean), axis=0, where=known)
-        if intervals and estimate.flat_std is not None:
-            sums[3] += known.sum(axis=0) * varying
-            sums[4] += (errors <= INTERVAL * estimate.flat_std(span)).sum(axis=0) * varying
-    count, error, spread, tried, inside = (sums * cells).reshape(5, -1, space.components).sum(1)
-    return Scores(
-        np.sqrt(_ratio(error, count)), np.sqrt(_ratio(spread, count)), _ratio(inside, tried)
-    )
+    batch = partial(_sums, estimates, basis.mean, cells, varying)
+    return [
+        Scores(np.sqrt(_ratio(error, count)), np.sqrt(_ratio(spread, count)), _ratio(inside, tried))
+        for count, error, spread, tried, inside in truth.sweep_samples(batch, label="Comparing")[0]
+    ]
+
+
+def _sums(
+    estimates: list[Estimate],
+    mean: Vector,
+    cells: Matrix,
+    varying: Mask | bool,
+    samples: slice,
+    true: Matrix,
+) -> tuple[Array, None]:
+    distances, totals = np.square(true - mean), []
+    for estimate in estimates:
+        errors = np.abs(estimate.flat_field(samples) - true)
+        known, sums = ~np.isnan(errors), np.zeros((5, cells.size))
+        sums[0] = known.sum(axis=0)
+        sums[1] = np.sum(np.square(errors), axis=0, where=known)
+        sums[2] = np.sum(distances, axis=0, where=known)
+        if estimate.flat_std is not None:
+            sums[3] = sums[0] * varying
+            sums[4] = (errors <= INTERVAL * estimate.flat_std(samples)).sum(axis=0) * varying
+        totals.append(np.einsum("kpc,pc->kc", sums.reshape(5, *cells.shape), cells))
+    return np.array(totals), None
 
 
 def _ratio(top: Vector, bottom: Vector) -> Vector:

@@ -34,6 +34,9 @@ def pod(
     Each mode has the sign that makes its largest coefficient among the snapshots positive.
     """
     examples, space = masked_examples(snapshots, space)
+    if energy is None:
+        asked = examples.samples if modes is None else whole_number(modes, "modes")
+        examples.require_modes(min(asked, examples.samples, examples.size))
     surveyed = survey(examples, space, centre)
     return pod_modes(surveyed, space, pod_spectrum(surveyed, space, modes, energy))
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from fewsense import memory
 from fewsense.arrays import Array, Mask, Matrix, Vector
+from fewsense.bases.iteration import VISIBLE_RATIO, eigen, iterated
 from fewsense.bases.survey import LONGEST_GRAM, Survey, centred, coupled_grams
 from fewsense.errors import FewsenseError
 from fewsense.space import Space
 
 # A Gram matrix gives modes orthonormal to about 1e-16 / (σ/σ₁)².
 TRUSTED_RATIO = 1e-4
-VISIBLE_RATIO = 3e-7
-MOST_ITERATIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,13 @@ def spectrum(
     total = samples * float(space.weights @ survey.variance.ravel())
     if survey.grams is not None:
         gram = sum(scale * gram for scale, gram in zip(space.scales, survey.grams, strict=True))
-        vectors, values = _eigen(np.asarray(gram))
+        vectors, values = eigen(np.asarray(gram))
         total = float(np.trace(gram))
     elif space.size <= LONGEST_GRAM:
-        vectors, values = _of_few_points(survey, space, wanted)
+        vectors, values = _of_few_points(survey, space, wanted, most)
         total = float(values @ values)
     else:
-        vectors, values, total = _iterated(survey, space, wanted, most, total)
+        vectors, values = _iterated(survey, space, wanted, most, total)
     floor = survey.rounding * np.sqrt(total + samples * _offset(survey, space))
     if not values[0] > floor:
         raise FewsenseError(
@@ -77,11 +77,6 @@ def _offset(survey: Survey, space: Space) -> float:
     return float(space.weights @ squares.ravel())
 
 
-def _eigen(gram: Matrix) -> tuple[Matrix, Vector]:
-    squares, vectors = np.linalg.eigh(gram)
-    return np.ascontiguousarray(vectors.T[::-1]), np.sqrt(np.maximum(squares[::-1], 0.0))
-
-
 def _refined(survey: Survey, space: Space, vectors: Matrix) -> tuple[Matrix, Vector]:
     """Return the singular pairs within the span of `vectors`, accurate to rounding in σ₁.
 
@@ -92,69 +87,89 @@ def _refined(survey: Survey, space: Space, vectors: Matrix) -> tuple[Matrix, Vec
         gram = np.tensordot(space.scales, grams, 1)
     else:
         gram = _sum(survey, space, partial(_gram_block, vectors=vectors), "Refining small modes")
+    return _rotated(vectors, gram)
+
+
+def _rotated(vectors: Matrix, gram: Matrix) -> tuple[Matrix, Vector]:
+    """Return the singular pairs from the Gram matrix along nearly singular vectors."""
     sizes = np.sqrt(np.abs(np.diagonal(gram)))
     sizes[sizes == 0] = 1.0
-    inner, roots = _eigen(gram / sizes / sizes[:, None])
+    inner, roots = eigen(gram / sizes / sizes[:, None])
     rotation, values, _ = np.linalg.svd(sizes[:, None] * inner.T * roots)
     return rotation.T @ vectors, values
 
 
 def _of_few_points(
-    survey: Survey, space: Space, wanted: Callable[[Vector, float], int]
+    survey: Survey, space: Space, wanted: Callable[[Vector, float], int], most: int
 ) -> tuple[Matrix, Vector]:
-    """Return the singular pairs where points are the short side."""
-    values = centred(survey.snapshots.rows(), survey.mean.ravel(), space.valid.ravel())
+    """Return all singular values, and the vectors needed, where points are the short side."""
+    snapshots, label = survey.snapshots, "Finding the modes"
+    shift = partial(centred, mean=survey.mean.ravel(), valid=space.valid.ravel())
+    gram, _ = snapshots.sweep_samples(partial(_gram_batch, shift, None), label=label)
     if space.coupled:
-        directions, roots = _eigen(space.apply(np.eye(space.size)))
-        values = values @ (directions.T * roots)
+        directions, roots = eigen(space.apply(np.eye(space.size)))
+        root = directions * roots[:, None]
+        directions, values = eigen(root @ gram @ root.T)
+        directions = directions @ root
     else:
-        values *= np.sqrt(space.weights)
-    directions, sizes = _eigen(values.T @ values)
-    if sizes[min(wanted(sizes, float(sizes @ sizes)), len(sizes)) - 1] <= TRUSTED_RATIO * sizes[0]:
-        vectors, sizes, _ = np.linalg.svd(values, full_matrices=False)
-        return vectors.T, sizes
-    kept = sizes > VISIBLE_RATIO * sizes[0]
-    return (directions[kept] / sizes[kept, None]) @ values.T, sizes[kept]
+        roots = np.sqrt(space.weights)
+        directions, values = eigen(gram * roots * roots[:, None])
+        directions *= roots
+    exact = min(wanted(values, float(values @ values)), len(values))
+    trusted = values[exact - 1] > TRUSTED_RATIO * values[0]
+    if trusted:
+        values = values[values > VISIBLE_RATIO * values[0]]
+    else:
+        gram, _ = snapshots.sweep_samples(partial(_gram_batch, shift, directions), label=label)
+        directions, values = _rotated(directions, gram)
+    count = min(max(most, wanted(values, float(values @ values))), len(values))
+    memory.require(
+        3 * count * snapshots.samples,
+        f"Finding {count:,} modes of {snapshots.samples:,} snapshots",
+        "Ask for fewer modes, or thin out the snapshots.",
+    )
+    project = partial(_projected_batch, shift, directions[:count])
+    _, projected = snapshots.sweep_samples(project, count, label=label)
+    if trusted:
+        return (projected / values[:count]).T, values
+    # Dividing would leave the large directions' rounding in the small ones.
+    return np.linalg.svd(projected, full_matrices=False)[0].T, values
 
 
 def _iterated(
     survey: Survey, space: Space, wanted: Callable[[Vector, float], int], most: int, total: float
-) -> tuple[Matrix, Vector, float]:
-    """Return leading singular pairs by randomised subspace iteration, one pass a step.
-
-    It ends once a pass adds less than a thousandth of the energy that the wanted modes leave out.
-    """
+) -> tuple[Matrix, Vector]:
+    """Return leading singular pairs where both sides are long."""
     samples = survey.snapshots.samples
     if space.coupled:
         raise FewsenseError(
             f"POD in a matrix inner product takes at most {LONGEST_GRAM} snapshots, but got "
             f"{samples}. Thin them out, or use cell weights."
         )
-    random = np.random.default_rng(0)
-    image, size, before = np.empty((0, samples)), min(most, 256), 0.0
-    for _ in range(MOST_ITERATIONS):
-        extra = min(size + max(size // 4, 10), samples) - len(image)
-        start = np.vstack([image, random.standard_normal((max(extra, 0), samples))])
-        vectors = np.linalg.qr(start.T)[0].T
-        image = _sum(survey, space, partial(_power_block, vectors=vectors), "Finding the modes")
-        rotation, values = _eigen(image @ vectors.T)
-        image = rotation @ image
-        count = wanted(values, total)
-        captured = float(values[:count] @ values[:count])
-        if count > size and before and size < samples:
-            size, captured = 2 * size, 0.0
-        elif before and captured - before <= 1e-3 * (total - captured) + 1e-14 * total:
-            break
-        before = captured
-    kept = values > VISIBLE_RATIO * values[0]
-    kept[0] = True
-    return (rotation @ vectors)[kept], values[kept], total
+
+    def multiply(vectors: Matrix) -> Matrix:
+        return _sum(survey, space, partial(_power_block, vectors=vectors), "Finding the modes")
+
+    return iterated(multiply, samples, lambda values: wanted(values, total), most, total)
 
 
 def _sum(survey: Survey, space: Space, function: Any, label: str) -> Matrix:
     weights = space.weights.reshape(space.valid.shape)
     terms, _ = survey.snapshots.sweep(function, survey.mean, space.valid, weights, label=label)
     return np.sum(terms, axis=0)
+
+
+def _gram_batch(
+    shift: Callable[[Matrix], Matrix], directions: Matrix | None, _: slice, rows: Matrix
+) -> tuple[Matrix, None]:
+    rows = shift(rows) if directions is None else shift(rows) @ directions.T
+    return rows.T @ rows, None
+
+
+def _projected_batch(
+    shift: Callable[[Matrix], Matrix], directions: Matrix, _: slice, rows: Matrix
+) -> tuple[float, Matrix]:
+    return 0.0, shift(rows) @ directions.T
 
 
 def _gram_block(

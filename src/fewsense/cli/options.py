@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from fewsense.cli.cluster import connect
 from fewsense.cli.console import tell
 from fewsense.errors import FewsenseError
 
@@ -68,6 +69,8 @@ class FieldOptions(TableOptions):
         Whether to take a mesh's point or cell data.
     stations
         A table of station names and coordinates.
+    scheduler
+        The address of a Dask scheduler, whose workers then read the NetCDF or Zarr files.
     """
 
     var: Names = field(default_factory=list)
@@ -76,6 +79,7 @@ class FieldOptions(TableOptions):
     dims: str = ""
     location: Literal["point", "cell"] | None = None
     stations: Path | None = None
+    scheduler: str | None = None
 
     def inputs(self, files: list[str]) -> list[Path]:
         """Return every file that will be read."""
@@ -86,7 +90,8 @@ class FieldOptions(TableOptions):
     def words(self) -> list[str]:
         """Return the options that were given, other than --var, as they would be typed."""
         words = {None: [], True: ["--day-first"], False: ["--month-first"]}[self.day_first]
-        for name in ("samples", "sample_dim", "dims", "location", "stations", "decimal", "sheet"):
+        fields = ("samples", "sample_dim", "dims", "location", "stations", "scheduler")
+        for name in (*fields, "decimal", "sheet"):
             if value := getattr(self, name):
                 words.append(f"--{name.replace('_', '-')}={value}")
         return words + [f"--missing={number}" for number in self.missing]
@@ -95,6 +100,8 @@ class FieldOptions(TableOptions):
         """Return the fields, after telling the user what the reader assumed."""
         from fewsense.files.fields import open_fields
 
+        if self.scheduler:
+            connect(self.scheduler)
         fields = open_fields(
             files,
             variables=split(self.var) or variables,
@@ -105,6 +112,8 @@ class FieldOptions(TableOptions):
             **self.table_settings(),
         )
         tell(fields.attrs["notes"])
+        if self.scheduler and not all(variable.chunks for variable in fields.values()):
+            tell("Workers read only NetCDF and Zarr, so these files are handled on this machine.")
         if self.samples is None:
             return fields
         return fields.isel({next(iter(fields.values())).dims[0]: _range(self.samples)})

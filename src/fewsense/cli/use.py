@@ -101,10 +101,9 @@ def reconstruct(
     )
     tell(frame.attrs["notes"])
     result = fitted.reconstruct(frame)
-    dataset = result.to_dataset()
-    write_fields(dataset, output)
+    write_fields(result, output)
     tell(_doubts(result, [str(label) for label in frame.index], int(frame.isna().sum().sum())))
-    print(f"Wrote {len(frame)} samples of {', '.join(map(str, dataset))} to {output}.")
+    print(f"Wrote {len(frame)} samples of {', '.join(map(str, result.outline()))} to {output}.")
 
 
 def evaluate(

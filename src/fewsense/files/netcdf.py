@@ -1,8 +1,10 @@
 """NetCDF files and Zarr stores, through xarray."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,14 @@ import xarray as xr
 from fewsense.errors import FewsenseError, listed, optional
 from fewsense.files import cf
 from fewsense.files.atomic import replacing, replacing_folder
+from fewsense.files.lazy_series import joined_lazily
 from fewsense.files.request import Request, reading
 from fewsense.files.series import read_each, sample_dim
 from fewsense.progress import track
+from fewsense.snapshots import SLAB_VALUES, active_client
+
+# Ranges of samples, each with its fields.
+Batches = Iterable[tuple[slice, xr.Dataset]]
 
 _SOURCE = "fewsense"
 _STALE = ("bounds", "grid_mapping", "cell_measures", "ancillary_variables", "actual_range")
@@ -26,7 +33,7 @@ _DEGREES = {
 
 
 def read(paths: list[Path], request: Request) -> xr.Dataset:
-    """Open the files lazily. Joining several loads them, unless they are large and Dask is here."""
+    """Open the files lazily. Joining several loads them, unless they are large or for a cluster."""
     datasets = {}
     for path in paths if len(paths) == 1 else track(paths, "Opening files", len(paths)):
         with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
@@ -37,28 +44,58 @@ def read(paths: list[Path], request: Request) -> xr.Dataset:
     if without := [p for p in paths if wanted and not set(wanted) & set(datasets[p].data_vars)]:
         request.note(f"Skipped {listed(p.name for p in without)}, which hold no {listed(wanted)}.")
 
-    def read_one(path: Path) -> xr.Dataset:
-        dataset = datasets[path]
+    chunked = active_client() or (len(paths) > 1 and large and find_spec("dask"))
+
+    def read_one(path: Path, unneeded: Iterable[str] = ()) -> xr.Dataset:
+        dataset = datasets[path].drop_vars(unneeded)
         own = replace(request, variables=tuple(name for name in wanted if name in dataset))
-        chunked = len(paths) > 1 and large and find_spec("dask")
-        return cf.as_fields(dataset.chunk() if chunked else dataset, path, own, len(paths) == 1)
+        fields = cf.as_fields(
+            _in_chunks(dataset) if chunked else dataset, path, own, len(paths) == 1
+        )
+        fields.set_close(datasets[path].close)
+        return fields
 
     def close() -> None:
         for dataset in datasets.values():
             dataset.close()
 
-    fields = read_each([path for path in paths if path not in without], request, read_one)
+    join = joined_lazily if large and len(paths) > 1 and not chunked else read_each
+    fields = join([path for path in paths if path not in without], request, read_one)
     fields = fields.drop_vars(wanted).assign({name: fields[name].variable for name in wanted})
     fields.set_close(close)
     return fields
 
 
+def _in_chunks(dataset: xr.Dataset) -> xr.Dataset:
+    """Return the fields as Dask arrays whose chunks are whole chunks of the file."""
+    normalize, chunked = optional("dask.array.core", "dask").normalize_chunks, dataset.copy()
+    for name, variable in dataset.data_vars.items():
+        if variable.dtype.kind in "fiu" and variable.ndim and variable.size:
+            stored = variable.encoding.get("preferred_chunks", {})
+            previous = tuple(stored.get(dim, size) for dim, size in variable.sizes.items())
+            # An unchunked file is cut across its points only, which spares every pass a shuffle.
+            asked = (
+                "auto" if stored or variable.ndim == 1 else (-1, *["auto"] * (variable.ndim - 1))
+            )
+            chunks = normalize(
+                asked, variable.shape, 4 * SLAB_VALUES, variable.dtype, previous if stored else None
+            )
+            sizes = {
+                dim: own if not stored else max(max(own) // least, 1) * least
+                for dim, own, least in zip(variable.dims, chunks, previous, strict=True)
+            }
+            chunked[name] = variable.variable.chunk(sizes)
+    return chunked
+
+
 def _open(path: Path) -> xr.Dataset:
     if path.is_dir():
         optional("zarr", "dask")
-        store = xr.open_dataset(path, engine="zarr", decode_cf=False, consolidated=False)
+        store = xr.open_dataset(
+            path, engine="zarr", decode_cf=False, consolidated=False, cache=False
+        )
         return store[sorted(map(str, store.variables))]  # a store lists them in chance order
-    raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False)
+    raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
     with path.open("rb") as file:  # the classic format reads zeros beyond its end
         if file.read(3) == b"CDF" and path.stat().st_size < raw.nbytes:
             raise FewsenseError(f"{path} is cut short. Copy or download it again.")
@@ -70,26 +107,76 @@ def _open(path: Path) -> xr.Dataset:
     return raw
 
 
-def write(fields: xr.Dataset, path: Path) -> None:
-    """Write CF NetCDF; Dask arrays go chunk by chunk."""
+def write(fields: xr.Dataset, path: Path, batches: Batches | None = None) -> None:
+    """Write CF NetCDF. Dask arrays go chunk by chunk; `batches` take the place of the fields."""
     prepared = _conventional(fields)
+    names = [] if batches is None else _field_names(prepared)
     with replacing(path) as scratch:
         try:
-            prepared.to_netcdf(scratch, engine="netcdf4")
+            prepared.drop_vars(names).to_netcdf(scratch, engine="netcdf4")
+            if batches is not None:
+                with netCDF4.Dataset(scratch, "a") as file:
+                    _fill(_declared(file, prepared[names]), batches)
         except RuntimeError as error:  # how the library reports a full disk or an illegal name
             raise OSError(str(error)) from error
 
 
-def write_zarr(fields: xr.Dataset, path: Path) -> None:
-    """Write a Zarr store; Dask arrays go chunk by chunk."""
-    optional("zarr", "dask")
-    prepared = _conventional(fields)
+def write_zarr(fields: xr.Dataset, path: Path, batches: Batches | None = None) -> None:
+    """Write a Zarr store. Dask arrays go chunk by chunk; `batches` take the place of the fields."""
+    zarr, prepared = optional("zarr", "dask"), _conventional(fields)
+    if batches is not None:
+        batches = iter(batches)
+        first = list(islice(batches, 1))
+        length, batches = first[0][0].stop if first else 1, chain(first, batches)
+        for name in _field_names(prepared):  # a batch fills whole chunks
+            variable = prepared.variables[name]
+            chunks = (length, *["auto"] * (variable.ndim - 1))
+            variable.data = optional("dask.array", "dask").empty(variable.shape, chunks=chunks)
     for variable in prepared.variables.values():
         if variable.chunks:  # Zarr wants chunks of one size
             variable.data = variable.data.rechunk(tuple(map(max, variable.chunks)))
     with replacing_folder(path, _is_our_store) as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Zarr (V3|format 3) specification")
-        prepared.to_zarr(scratch, mode="w", consolidated=False)
+        prepared.to_zarr(scratch, mode="w", consolidated=False, compute=batches is None)  # type: ignore[call-overload]
+        if batches is not None:
+            _fill(zarr.open_group(scratch, mode="r+"), batches)
+
+
+def _field_names(fields: xr.Dataset) -> list[str]:
+    return [str(name) for name, variable in fields.data_vars.items() if variable.ndim > 1]
+
+
+def _declared(file: netCDF4.Dataset, fields: xr.Dataset) -> Mapping[str, Any]:
+    """Add the fields to a file that has their coordinates, without values yet."""
+    file.set_fill_off()  # or every value would be written twice
+    unclaimed = getattr(file, "coordinates", "").split()
+    for name, field in fields.data_vars.items():
+        for dim in set(field.dims) - set(file.dimensions):
+            file.createDimension(str(dim), field.sizes[dim])
+        variable = file.createVariable(
+            str(name), "f8", tuple(map(str, field.dims)), fill_value=np.nan
+        )
+        mapping = field.encoding.get("grid_mapping")
+        labels = [
+            str(c) for c in field.coords if c not in (*field.dims, mapping) and " " not in str(c)
+        ]
+        links = {"coordinates": " ".join(labels), "grid_mapping": mapping}
+        variable.setncatts(field.attrs | {key: value for key, value in links.items() if value})
+        unclaimed = [other for other in unclaimed if other not in (*labels, mapping)]
+    file.setncattr("coordinates", " ".join(unclaimed))
+    if not unclaimed:
+        file.delncattr("coordinates")
+    return file.variables
+
+
+def _fill(targets: Mapping[str, Any], batches: Batches) -> None:
+    for samples, fields in batches:
+        for name, field in fields.data_vars.items():
+            targets[_legal(name)][samples] = field.values
+
+
+def _legal(name: object) -> str:
+    return str(name).replace("/", "_")
 
 
 def _is_our_store(path: Path) -> bool:
@@ -115,7 +202,7 @@ def _conventional(fields: xr.Dataset) -> xr.Dataset:
     """Return a shallow copy with CF's attributes and without the input's packing."""
     sample = sample_dim(fields)
     fields = fields.drop_encoding()
-    fields = fields.rename({n: str(n).replace("/", "_") for n in fields.variables if "/" in str(n)})
+    fields = fields.rename({n: _legal(n) for n in fields.variables if "/" in str(n)})
     fields.attrs = _storable(fields.attrs)
     fields.attrs |= {"Conventions": "CF-1.11", "source": _SOURCE}
     mappings = [name for name, c in fields.coords.items() if "grid_mapping_name" in c.attrs]

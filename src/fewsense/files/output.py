@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from fewsense.errors import FewsenseError, listed, unknown
 from fewsense.files.atomic import PathLike, replacing
 from fewsense.files.headers import position
 from fewsense.files.tables import write_table
+
+if TYPE_CHECKING:
+    from fewsense.model import Result
 
 _TABLES = (".csv", ".tsv", ".xlsx")
 # The module and its function, imported only when the format is asked for.
@@ -25,14 +29,23 @@ _FIELD_WRITERS = {
 }
 
 
-def write_fields(dataset: xr.Dataset, path: PathLike) -> None:
-    """Write fields as NetCDF, Zarr, a VTK series (.pvd), MATLAB or a long table."""
+def write_fields(dataset: "xr.Dataset | Result", path: PathLike) -> None:
+    """Write fields as NetCDF, Zarr, a VTK series (.pvd), MATLAB or a long table.
+
+    The result of `reconstruct` goes to NetCDF or Zarr a batch at a time, however long it is.
+    """
     target = Path(path)
     suffix = target.suffix.lower()
     if suffix not in _FIELD_WRITERS:
         raise unknown("suffix for fields:", suffix, _FIELD_WRITERS)
     module, function = _FIELD_WRITERS[suffix]
-    getattr(import_module(f"fewsense.files.{module}"), function)(dataset, target)
+    write = getattr(import_module(f"fewsense.files.{module}"), function)
+    if isinstance(dataset, xr.Dataset):
+        write(dataset, target)
+    elif module == "netcdf":
+        write(dataset.outline(), target, dataset.batches())
+    else:
+        write(dataset.to_dataset(), target)
 
 
 def write_sites(frame: pd.DataFrame, path: PathLike) -> None:

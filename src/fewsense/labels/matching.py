@@ -10,13 +10,11 @@ from fewsense.arrays import Array
 from fewsense.errors import FewsenseError
 from fewsense.labels.geometry import MESH, Coordinate, compass, positions
 
-# Larger variables of a file stay on disk, and are read a slab at a time.
-LOADED_BYTES = 2**29
-
 
 def storage(array: xr.DataArray) -> Any:
     """Return an array's values in a form that slices without loading more than it must."""
-    return array.variable if array.chunks is None and array.nbytes > LOADED_BYTES else array.data
+    # xarray has no public way to ask whether a file's variable has been loaded.
+    return array.data if array.chunks or array.variable._in_memory else array.variable
 
 
 def matched(

@@ -1,0 +1,152 @@
+"""Dask arrays stay on the workers of a cluster; only sums and results come back."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial, reduce
+from operator import add, call
+from typing import Any
+
+import numpy as np
+
+from fewsense.arrays import Array, Indices, Matrix
+from fewsense.errors import FewsenseError, optional
+from fewsense.parallel import spans
+from fewsense.progress import track
+from fewsense.snapshots import tiling
+from fewsense.snapshots.blocks import BatchFunction, BlockFunction, apply, flat, joined, plain
+from fewsense.snapshots.tiling import Grid
+
+# How many terms one task adds up.
+FAN_IN = 4
+
+
+def active_client() -> Any:
+    """Return the `dask.distributed` client that Dask would compute on, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    return getattr(optional("dask.base", "dask").get_scheduler(), "__self__", None)
+
+
+def client_for(*arrays: Any) -> Any:
+    """Return the active client if all the arrays are Dask's, and else None."""
+    return active_client() if all(hasattr(array, "to_delayed") for array in arrays) else None
+
+
+def sweep(
+    client: Any,
+    part: Any,
+    function: BlockFunction,
+    arguments: list[Array],
+    output: Matrix,
+    label: str,
+) -> Any:
+    """Apply a block function to slabs with every sample, which Dask assembles if it must."""
+    grid: Any = tiling.slabs(part.shape, tiling.stored_chunks(part)) or tiling.slabs(part.shape)
+    ranges = [tiling.points_of(box, part.shape) for box in tiling.boxes(grid)]
+    jobs = [
+        (piece, *(each[..., span] for each in arguments))
+        for piece, span in zip(_pieces(part, grid), ranges, strict=True)
+    ]
+    results = _mapped_and_summed(client, partial(_slab, function, len(output)), jobs, label)
+    return _collected(results, ranges, output)
+
+
+def sweep_samples(
+    client: Any,
+    parts: Sequence[Any],
+    function: BatchFunction,
+    groups: list[slice],
+    output: Matrix,
+    label: str,
+) -> Any:
+    """Apply a function to batches of whole snapshots, which Dask assembles if it must."""
+    grids = [[groups, *([slice(0, length)] for length in part.shape[1:])] for part in parts]
+    jobs = list(zip(groups, *map(_pieces, parts, grids), strict=True))
+    results = _mapped_and_summed(client, partial(_batch, function), jobs, label)
+    return _collected(results, groups, output.T)
+
+
+def _slab(function: BlockFunction, rows: int, piece: Any, *arguments: Array) -> tuple[Any, Matrix]:
+    values = flat(plain(piece))
+    output = np.empty((rows, values.shape[1]))
+    return apply(function, values, list(arguments), output), output
+
+
+def _batch(function: BatchFunction, samples: slice, *pieces: Any) -> tuple[Any, Matrix | None]:
+    term, rows = function(samples, joined([flat(plain(piece)) for piece in pieces]))
+    return term, None if rows is None else rows.T
+
+
+def _collected(results: Iterator[Any], ranges: list[slice], output: Matrix) -> Any:
+    """Put each task's columns in their place, and return the sum that follows them."""
+    for span, part in zip(ranges, results, strict=False):
+        if part is not None:
+            output[:, span] = part
+    (total,) = results
+    return total
+
+
+def columns(client: Any, part: Any, points: Indices) -> Matrix:
+    """Return every sample at some points; each chunk gives up only those."""
+    grid: Any = tiling.stored_chunks(part)
+    pieces, found = _pieces(part, grid), list(tiling.holders(grid, points))
+    across, targets, jobs = len(pieces) // len(grid[0]), [], []
+    for number, which, places in found:
+        for row, samples in enumerate(grid[0]):
+            targets.append((samples, which))
+            jobs.append((pieces[row * across + number], *places))
+    values = np.empty((part.shape[0], len(points)))
+    *picks, _ = _mapped_and_summed(client, _pick, jobs, "Reading points")
+    for target, pick in zip(targets, picks, strict=True):
+        values[target] = pick
+    return values
+
+
+def _pick(piece: Any, *places: Indices) -> tuple[float, Array]:
+    return 0.0, plain(piece[(slice(None), *places)])
+
+
+def _pieces(array: Any, grid: Grid) -> list[Any]:
+    """Return the array's pieces, in C order, as Dask's delayed values."""
+    sizes = tuple(tuple(each.stop - each.start for each in ranges) for ranges in grid)
+    return list(array.rechunk(sizes).to_delayed().ravel())
+
+
+def _mapped_and_summed(
+    client: Any, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], label: str
+) -> Iterator[Any]:
+    """Yield the second result of `function(*job)` for each job, and last the sum of the first.
+
+    The sum is a fixed tree, so it does not depend on which worker is first or is lost.
+    """
+    delayed = optional("dask", "dask").delayed
+    shared = delayed(function, traverse=False, pure=False)
+    terms, outputs = zip(*(delayed(call, nout=2)(shared, *job) for job in jobs), strict=True)
+    while len(terms) > 1:
+        terms = tuple(delayed(reduce)(add, terms[span]) for span in spans(len(terms), FAN_IN))
+    with _computing(client, [*outputs, *terms]) as futures:
+        for future in track(futures, label, len(futures)):
+            yield future.result()
+            future.release()
+
+
+@contextmanager
+def _computing(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
+    distributed = optional("distributed", "dask")
+    with warnings.catch_warnings():
+        # Arguments go in the graph because scattered ones would be lost with their worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        futures = client.compute(tasks)
+    try:
+        yield futures
+    except (distributed.KilledWorker, CancelledError) as error:
+        raise FewsenseError(
+            f"The cluster gave up on the work: {error} Check that the scheduler is up, that the "
+            "workers have fewsense and the files, and that each thread has 1 GB of memory."
+        ) from error
+    finally:
+        for future in futures:
+            future.release()
