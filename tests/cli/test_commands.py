@@ -111,6 +111,15 @@ def test_a_quantity_is_written_with_its_error_bar(run):
     assert (out.inlet_std > 0).all()
 
 
+def test_the_decoder_rebuilds_the_field_by_one_product(run):
+    run("fit fields.nc --var u --sensors 4 --estimator kriging -o m.fewsense")
+    run("decoder m.fewsense -o decoder.npz")
+    model, matrices = fs.load("m.fewsense"), np.load("decoder.npz")
+    readings = model.measure(xr.load_dataset("fields.nc"))
+    flat = matrices["offset"] + readings.values @ matrices["decoder"]
+    np.testing.assert_allclose(flat.reshape(50, 8, 12), model.reconstruct(readings).field.u)
+
+
 def test_a_table_of_sites_serves_as_the_installed_network(run):
     run("fit fields.nc --sensors 4 -o m.fewsense")
     run("sites m.fewsense -o sites.csv")

@@ -161,6 +161,11 @@ class Sketch:
             missed=self._unexplained,
         )
 
+    @cached_property
+    def extent(self) -> float:
+        """The root mean square distance between two of the points."""
+        return float(np.sqrt(2 * self.space.points.var(axis=0).sum())) or 1.0
+
     def squares(self, errors: Matrix) -> Vector:
         """Return the squared norm of each row of errors, as the whole field would have it."""
         return np.square(errors) @ self.weights

@@ -30,11 +30,10 @@ def choose_localisation(trials: Sequence[Trial]) -> Choice[Localisation]:
     sketch = trials[0].sketch
     variances = sketch.basis.variances
     ranks = [rank for rank in GLOBAL_MODES if rank < len(variances)]
-    size = float(np.sqrt(2 * sketch.space.points.var(axis=0).sum())) or 1.0
     losses = {}
 
     def loss(cell: tuple[int, ...]) -> float:
-        option = Localisation(float(variances[ranks[cell[0]]]), REACHES[cell[1]] * size)
+        option = Localisation(float(variances[ranks[cell[0]]]), REACHES[cell[1]] * sketch.extent)
         losses[option] = np.array(list(in_threads(lambda trial: trial.loss(option), trials)))
         return float(losses[option].sum())
 

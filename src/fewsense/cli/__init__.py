@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App
 
-from fewsense.cli import demo, fill, fit, inspect, simulate, study, use
+from fewsense.cli import decoder, demo, fill, fit, inspect, report, simulate, study, use
 from fewsense.cli.console import progress_bars, tell
 from fewsense.errors import FewsenseError
 
@@ -26,6 +26,8 @@ _COMMANDS = (
     use.measure,
     use.reconstruct,
     use.evaluate,
+    report.report,
+    decoder.decoder,
     fill.fill,
 )
 for _rank, _command in enumerate(_COMMANDS):

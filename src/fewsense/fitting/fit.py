@@ -15,6 +15,7 @@ from fewsense.fitting.noise import read_noise
 from fewsense.fitting.options import VALIDATED, Kind, Options
 from fewsense.fitting.search import Search
 from fewsense.fitting.sites import read_sites
+from fewsense.fitting.target import fewest_sensors
 from fewsense.fitting.validated import Design, Validated
 from fewsense.model import Model
 from fewsense.placement.alignment import home_points
@@ -101,7 +102,7 @@ def fit(
         elif target_error is None:
             design = Validated(search, bases, levels).design(search.count)
         else:
-            design = Validated(search, bases, levels).reaching(target_error, search.count)
+            design = fewest_sensors(Validated(search, bases, levels), target_error)
         model = _model(
             search, bases, design, (*examples.notes, *levels.notes, *scanned, *bases.notes)
         )

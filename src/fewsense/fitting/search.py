@@ -18,6 +18,7 @@ from fewsense.fitting.sites import Sites
 from fewsense.model.quantities import functionals
 from fewsense.placement.constraints import Budget, open_sites
 from fewsense.placement.place import place
+from fewsense.placement.problem import Factory
 from fewsense.placement.regions import region_mask
 from fewsense.placement.targets import TARGETS, drawn_evenly, sampled_field
 from fewsense.priors import Prior
@@ -71,37 +72,33 @@ class Search:
         return functionals(self.examples.layout, self.examples.space, aim)
 
     def __call__(
-        self, prior: Prior, count: int | None, modes: int | None, noise: Matrix | None = None
+        self,
+        prior: Prior,
+        count: int | None,
+        modes: int | None,
+        noise: Matrix | None = None,
+        variance: Factory | None = None,
     ) -> Indices:
-        """Return the chosen candidates in rank order."""
+        """Return the chosen candidates in rank order; `variance` stands in for that criterion."""
         options, sites = self.options, self.sites
-        noise = sites.noise if noise is None else noise
         if count == len(sites.installed) and not options.until_beta and not sites.constraints:
             return sites.installed
-        settings: dict[str, Any] = {"refine": options.refine, "modes": modes, "seed": options.seed}
-        settings["aim"] = self._aim(prior.basis)
-        if options.drop:
-            pool = sites.installed
-            found = place(
-                prior,
-                sites.candidates[pool],
-                options.criterion,
-                count,
-                noise=noise[pool],
-                **settings,
-            )
-            return pool[found.chosen]
-        return place(
+        pool: Any = sites.installed if options.drop else slice(None)
+        chosen = place(
             prior,
-            sites.candidates,
-            options.criterion,
+            sites.candidates[pool] if options.drop else sites.candidates,
+            variance or options.criterion,
             count,
             until_beta=options.until_beta,
-            noise=noise,
+            noise=(sites.noise if noise is None else noise)[pool],
+            refine=True if variance and options.refine is None else options.refine,
             constraints=sites.constraints,
-            installed=sites.installed,
-            **settings,
+            installed=() if options.drop else sites.installed,
+            modes=modes,
+            aim=self._aim(prior.basis),
+            seed=options.seed,
         ).chosen
+        return pool[chosen] if options.drop else chosen
 
     def nested(self, training: Training, count: int, modes: int) -> Nested:
         """Repeat a plain greedy search in each fold, on a sample of the open sites."""

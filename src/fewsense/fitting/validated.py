@@ -1,16 +1,17 @@
 """The layout and the estimator that cross-validation chooses together."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from fewsense.arrays import Indices, Matrix
+from fewsense.arrays import Indices, Matrix, Vector
 from fewsense.assessment.folds import Training, fold_numbers
 from fewsense.assessment.nested import Nested
 from fewsense.assessment.selection import choose_localisation
 from fewsense.assessment.tuning import WORTHWHILE, Tuning
 from fewsense.errors import FewsenseError
+from fewsense.estimation.blend import Blend
 from fewsense.estimation.cadence import Cadence
 from fewsense.estimation.estimate import Rebuilder
 from fewsense.estimation.linear import Estimator
@@ -19,16 +20,19 @@ from fewsense.fitting.modes import Modes
 from fewsense.fitting.noise import Noise
 from fewsense.fitting.search import Search
 from fewsense.model.validation import Validation
+from fewsense.placement.criteria import Hedged
+from fewsense.placement.problem import Factory
+from fewsense.placement.shortlist import SHORTLIST, Shortlisted
 from fewsense.priors import Prior
-from fewsense.priors.localised import Localisation
-from fewsense.progress import track
+from fewsense.priors.localised import Localisation, with_local
 
 LEARNED = {"auto": (NONLINEAR, SMOOTHED), "nonlinear": (NONLINEAR,), "temporal": (SMOOTHED,)}
 # On a manifold a few loud sensors beat many different ones. Placing as if the noise were these
 # shares of the variation finds such layouts.
 BLURS = (0.04, 0.3)
-# Without a cap on the sensors, target_error looks no further than this many.
-MOST_SENSORS = 256
+# A surprise has this many times the held-out squared error, in patches this share of the domain
+# wide. Past this many snapshots its chance is too small to move a sensor.
+SURPRISE, SURPRISE_REACH, MOST_HEDGED = 20.0, 0.1, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,66 +55,28 @@ class Validated:
 
     def design(self, count: int | None) -> Design:
         """Return the design with this many sensors, or with as many as the search takes."""
-        method, plain = self.search.options.method, Prior.kriging(self.modes.statistical)
-        chosen = None
-        if count is None or self.search.options.until_beta is not None or not self.training.folds:
-            chosen = self._placed(plain, count)
-            if not self.training.folds:
-                return self._unvalidated(plain, chosen)
-        size = int(count or 0) if chosen is None else len(chosen)
+        options, plain = self.search.options, Prior.kriging(self.modes.statistical)
+        if not self.training.folds:
+            return self._unvalidated(plain, self._placed(plain, count))
+        first = self._placed(plain, count) if count is None or options.until_beta else None
+        size = int(count or 0) if first is None else len(first)
         nested = self.search.nested(self.training, size, self.modes.leading)
         localisation, regret = self._localisation(nested)
+        prior, hedge = plain, None
         # A wide quantity has no one position for a taper to start from.
-        if localisation is not None and self._by_variance and self.search.quantities is None:
-            chosen = self._placed(localisation.of(plain), count)
-        chosen = self._placed(plain, count) if chosen is None else chosen
+        if self._by_variance and self.search.quantities is None:
+            prior = plain if localisation is None else localisation.of(plain)
+            hedge = self._hedge(plain, nested) if localisation is None else None
+        again = first is None or prior is not plain or hedge is not None
+        chosen = self._placed(prior, count, None, hedge) if again or first is None else first
         tuning = self._tuning(chosen, localisation)
-        if self._by_variance and self.search.options.aim is None and tuning.curvature_matters:
-            chosen, tuning = self._for_manifold(plain, count, chosen, tuning)
-        if method in LEARNED and method != "auto" and not tuning.best:
-            raise FewsenseError(_NEEDS[method])
+        if self._by_variance and options.aim is None and tuning.curvature_matters:
+            chosen, tuning = self._for_manifold(plain, hedge, chosen, tuning, count)
+        if options.method in _NEEDS and not tuning.best:
+            raise FewsenseError(_NEEDS[options.method])
         blend = tuning.blend(self.cadence, nested.hindsight(localisation) * regret)
-        errors = {
-            names: r.mean_square for names, r in zip(tuning.regimes, blend.regimes, strict=True)
-        }
-        counts, curve = nested.curve(localisation)
-        validation = Validation(
-            float(np.sqrt(errors[tuning.best] / tuning.spread)),
-            float(np.sqrt(errors[()] / tuning.spread)),
-            tuning.spread,
-            counts,
-            np.sqrt(curve / tuning.spread),
-        )
+        validation = _validation(tuning, blend, *nested.curve(localisation))
         return Design(chosen, blend, self._notes(tuning, validation), validation)
-
-    def reaching(self, target: float, most: int | None) -> Design:
-        """Return the design with the fewest sensors whose promised error is within the target."""
-        search, errors, designs = self.search, dict[int, float](), dict[int, Design]()
-        if not self.training.folds:
-            raise FewsenseError("target_error needs enough snapshots to hold some out. Give more.")
-        least = max(len(search.sites.installed), 1)
-        most = min(
-            most or max(MOST_SENSORS, least),
-            len(np.union1d(np.flatnonzero(search.open), search.sites.installed)),
-        )
-        short, enough, count = least - 1, None, min(max(least, 4), most)
-        for _ in track(range(4 * most.bit_length() + 4), "Finding the fewest sensors"):
-            design = self.design(count)
-            errors[count] = design.validation.error if design.validation else np.inf
-            if errors[count] <= target:
-                enough, designs = count, {count: design}
-            else:
-                short = count
-            if enough is None and (count == most or _has_levelled(errors)):
-                raise _out_of_reach(target, errors)
-            if enough is not None and enough - short <= 1:
-                break
-            count = min(2 * count, most) if enough is None else (short + enough) // 2
-        (design,) = designs.values()
-        tried = ", ".join(f"{errors[count]:.3g} with {count}" for count in sorted(errors))
-        return replace(
-            design, notes=(*design.notes, f"The target {target:g} was sought among: {tried}.")
-        )
 
     @cached_property
     def cadence(self) -> Cadence | None:
@@ -137,11 +103,31 @@ class Validated:
         options = self.search.options
         return bool(options.criterion == "variance" and options.until_beta is None)
 
-    def _placed(self, prior: Prior, count: int | None, noise: Matrix | None = None) -> Indices:
+    def _placed(
+        self,
+        prior: Prior,
+        count: int | None,
+        noise: Matrix | None = None,
+        hedge: Factory | None = None,
+    ) -> Indices:
         own_modes = self.search.options.criterion not in ("variance", "d-optimal", "random")
         if own_modes and not self.modes.is_pod:
             prior = Prior.gappy(self.modes.chosen)
-        return self.search(prior, count, self.modes.leading, noise)
+        return self.search(prior, count, self.modes.leading, noise, hedge)
+
+    def _hedge(self, plain: Prior, nested: Nested) -> Factory | None:
+        """Return the criterion that allows for a kind of field that the snapshots have not shown.
+
+        The next field is the strangest of all with chance 1 / (snapshots + 1). A layout that
+        trusts a tight model crowds onto a few spots, where it would not even notice.
+        """
+        sketch, samples = nested.blind[0].sketch, self.training.snapshots.samples
+        squares = np.concatenate([trial.squares(None) for trial in nested.blind])
+        share = SURPRISE * float(squares.mean() / plain.variances.sum())
+        if self.search.options.method != "auto" or samples > MOST_HEDGED or share >= 1:
+            return None
+        other = with_local(plain, share * plain.variances, SURPRISE_REACH * sketch.extent)
+        return Shortlisted(partial(Hedged, other=other, chance=1 / (samples + 1)), SHORTLIST // 2)
 
     def _localisation(self, nested: Nested) -> tuple[Localisation | None, float]:
         """Return the localisation worth using, and the factor that choosing it costs."""
@@ -163,13 +149,18 @@ class Validated:
         )
 
     def _for_manifold(
-        self, prior: Prior, count: int | None, chosen: Indices, tuning: Tuning
+        self,
+        prior: Prior,
+        hedge: Factory | None,
+        chosen: Indices,
+        tuning: Tuning,
+        count: int | None,
     ) -> tuple[Indices, Tuning]:
         """Return the layout, of a few, that serves the nonlinear decoder best."""
         sites, variation = self.search.sites, self.search.examples.fluctuations
         seen, first = {frozenset(chosen)}, tuning
         for blur in BLURS if sites.candidates.width == len(variation) else ():
-            other = self._placed(prior, count, np.hypot(sites.noise, blur * variation))
+            other = self._placed(prior, count, np.hypot(sites.noise, blur * variation), hedge)
             if frozenset(other) not in seen and len(other) == len(chosen):
                 seen.add(frozenset(other))
                 rival = replace(self._tuning(other, tuning.localisation), kernel=first.best_kernel)
@@ -196,7 +187,7 @@ class Validated:
         if tuning.localisation is not None:
             unit = "km" if space.geographic is not None else space.units[0]
             reach = f"{tuning.localisation.length:.3g} {unit}".strip()
-            notes.append(f"The weaker modes' correlations are faded out over about {reach}.")
+            notes.append(f"Weak modes' correlations are faded out over about {reach}.")
         if NONLINEAR in used:
             notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
         if used - {NONLINEAR}:
@@ -213,16 +204,9 @@ _NEEDS = {
 }
 
 
-def _has_levelled(errors: dict[int, float]) -> bool:
-    """Return whether two doublings in a row have each gained less than 3%."""
-    last = [errors[count] for count in sorted(errors)[-3:]]
-    return len(last) == 3 and max(errors) >= 32 and last[2] > 0.97 * last[1] > 0.97**2 * last[0]
-
-
-def _out_of_reach(target: float, errors: dict[int, float]) -> FewsenseError:
-    best = min(errors, key=errors.__getitem__)
-    return FewsenseError(
-        f"The target error {target:g} is out of reach: the floor found is {errors[best]:.3g}, with "
-        f"{best} sensors, and up to {max(errors)} were tried. Raise the target or the cap sensors=, "
-        "or give more snapshots or quieter sensors."
+def _validation(tuning: Tuning, blend: Blend, counts: Indices, squares: Vector) -> Validation:
+    regimes = dict(zip(tuning.regimes, blend.regimes, strict=True))
+    whole, linear = (regimes[names].mean_square / tuning.spread for names in (tuning.best, ()))
+    return Validation(
+        whole**0.5, linear**0.5, tuning.spread, counts, np.sqrt(squares / tuning.spread)
     )

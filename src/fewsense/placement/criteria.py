@@ -1,6 +1,7 @@
 """The criteria that follow from a Gaussian prior, and chance."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from fewsense.arrays import Indices, Mask, Matrix, Vector
 from fewsense.placement.conditioning import Conditioning, Covariance, eliminated
 from fewsense.placement.problem import Criterion, Problem
 from fewsense.placement.targets import target_covariance
+from fewsense.priors import Prior
 from fewsense.priors.system import floored
 
 # Downdated variances lose twice these digits, which leaves six to rank the candidates by.
@@ -26,6 +28,18 @@ class Variance(Criterion):
         state = self.state.given(chosen)
         variance, energy = eliminated(state.variance, state.energy)
         return self.sites, (energy / variance).sum(axis=1)
+
+
+class Hedged(Criterion):
+    """The same, when with some chance the field follows another prior."""
+
+    def __init__(self, problem: Problem, other: Prior, chance: float) -> None:
+        self.usual, self.other = Variance(problem), Variance(replace(problem, prior=other))
+        self.chance = chance
+
+    def scores(self, chosen: Sequence[int], allowed: Mask) -> tuple[Indices, Vector]:
+        (sites, usual), (_, other) = (c.scores(chosen, allowed) for c in (self.usual, self.other))
+        return sites, (1 - self.chance) * usual + self.chance * other
 
 
 class DOptimal(Criterion):

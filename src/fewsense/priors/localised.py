@@ -95,8 +95,12 @@ class Localisation:
 
     def of(self, prior: Prior) -> Prior:
         """Return a kriging prior with this localisation."""
-        basis = prior.basis
         local = prior.variances * np.sqrt(self.threshold / (prior.variances + self.threshold))
-        rest = np.zeros(basis.space.size) if basis.remainder is None else basis.remainder
-        residual = Localised(basis, local, self.length, Pointwise(rest))
-        return replace(prior, variances=prior.variances - local, residual=residual)
+        return replace(with_local(prior, local, self.length), variances=prior.variances - local)
+
+
+def with_local(prior: Prior, variances: Vector, length: float) -> Prior:
+    """Return a kriging prior with further variance, whose correlations fade over `length`."""
+    basis = prior.basis
+    rest = np.zeros(basis.space.size) if basis.remainder is None else basis.remainder
+    return replace(prior, residual=Localised(basis, variances, length, Pointwise(rest)))
