@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from fewsense.arrays import Indices, Mask, Matrix, Vector
+from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
 from fewsense.assessment.folds import Sketch
 from fewsense.assessment.metrics import INTERVAL
 from fewsense.assessment.trials import Trial
@@ -108,7 +108,7 @@ class Mixture:
     weights: dict[str, float]
     applies: Mask
     errors: Matrix
-    losses: Vector
+    losses: Array
 
 
 def mixture(held: HeldOut, names: Sequence[str], free: bool = True) -> Mixture:
@@ -168,7 +168,7 @@ def calibrated(held: HeldOut, mixed: Mixture, analytic: Vector, inflation: float
     share, scale = _map(squares, in_modes, ratio * analytic[kept], folds, sketch.weights[kept])
     return Regime(
         mixed.weights,
-        np.linalg.qr(missed / np.sqrt(len(missed)), mode="r"),
+        np.asarray(np.linalg.qr(missed / np.sqrt(len(missed)), mode="r")),
         analytic=inflation * scale * (1 - share) * ratio,
         empirical=inflation * scale * share,
         quantities=inflation,
@@ -224,7 +224,7 @@ def _map(
     ratios = (squares / maps[folds])[:: max(len(folds) // 200, 1)]
     each = np.broadcast_to(weights, ratios.shape)
     edge = np.quantile(ratios.ravel(), COVERAGE, weights=each.ravel(), method="inverted_cdf")
-    # The folds are few and differ, so the edge is uncertain: go one standard error further out.
+    # The folds are few and differ, so the edge is uncertain: go further out by 1.5 standard errors.
     levels = np.log(np.bincount(folds, np.sqrt(squares @ weights)) / np.bincount(folds) + 1e-300)
-    error = 2 * levels.std(ddof=1) / np.sqrt(len(levels)) if len(levels) > 1 else 1.0
+    error = 1.5 * 2 * levels.std(ddof=1) / np.sqrt(len(levels)) if len(levels) > 1 else 1.0
     return share, float(edge * np.exp(min(error, 1.0))) / INTERVAL**2

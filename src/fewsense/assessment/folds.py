@@ -87,7 +87,9 @@ class Training:
 
     def _fold(self, held: Mask) -> Fold | None:
         train, modes = np.flatnonzero(~held), len(self.basis)
-        examples, space = masked_examples(self.coefficients[train], Space(np.arange(modes)))
+        examples, space = masked_examples(
+            self.coefficients[train], Space(np.arange(modes, dtype=float))
+        )
         try:
             surveyed = survey(examples, space, self.centred)
             rotation = pod_modes(surveyed, space, pod_spectrum(surveyed, space, 1, further=modes))

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from cyclopts import App
@@ -18,7 +18,7 @@ app = App(
     result_action="return_value",
     help_format="plaintext",
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
     inspect.inspect,
     fit.fit,

@@ -87,7 +87,7 @@ def fit(
     inputs = [path for text in regions for path in region_inputs(text)]
     inputs += [*reading.inputs(list(files)), *rules.inputs(), *method.inputs()]
     check_output(output, inputs + ([installed] if installed else []))
-    keywords = method.keywords() | {
+    keywords: dict[str, Any] = method.keywords() | {
         "target_error": target_error,
         "until_beta": until_beta,
         "noise": numbers_by_name(noise, "--noise"),

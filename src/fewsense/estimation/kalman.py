@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewsense.arrays import Mask, Matrix, Vector
+from fewsense.arrays import Array, Mask, Matrix, Vector
 from fewsense.bases.basis import whitener
 from fewsense.estimation.dynamics import Dynamics
 from fewsense.estimation.opinion import Opinion
@@ -112,7 +112,7 @@ class Kalman:
 
     def _step(self, view: _View, before: Matrix) -> _Step:
         transition, cross = self.dynamics.transition, view.observed @ before
-        precision = np.linalg.inv(cross @ view.observed.T + np.eye(len(cross)))
+        precision: Array = np.linalg.inv(cross @ view.observed.T + np.eye(len(cross)))
         gain = cross.T @ precision
         # Joseph's form stays positive when the readings are nearly exact.
         kept = np.eye(len(before)) - gain @ view.observed

@@ -45,6 +45,6 @@ def _out_of_reach(target: float, errors: dict[int, float]) -> FewsenseError:
     best = min(errors, key=errors.__getitem__)
     return FewsenseError(
         f"The target error {target:g} is out of reach: the floor found is {errors[best]:.3g}, with "
-        f"{best} sensors, and up to {max(errors)} were tried. Raise the target or the cap sensors=, "
-        "or give more snapshots or quieter sensors."
+        f"{best} sensors, and up to {max(errors)} were tried. Raise the target or the cap "
+        "sensors=, or give more snapshots or quieter sensors."
     )

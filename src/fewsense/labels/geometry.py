@@ -77,7 +77,8 @@ def globe_weights(lon: Coordinate, lat: Coordinate, sizes: dict[str, int]) -> Ve
     if len(lat.dims) == 2 and lon.dims == lat.dims and min(lat.values.shape) > 1:
         east, north = np.radians(lon.values, dtype=float), np.radians(lat.values, dtype=float)
         unit = np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-        area: Matrix = np.linalg.norm(np.cross(*np.gradient(unit, axis=(1, 2)), axis=0), axis=0)
+        across, along = np.gradient(unit, axis=1), np.gradient(unit, axis=2)
+        area: Matrix = np.linalg.norm(np.cross(across, along, axis=0), axis=0)
         return Coordinate(lat.dims, area, {}).over(sizes).ravel()
     return None
 

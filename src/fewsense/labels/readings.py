@@ -71,7 +71,7 @@ class Channels:
     def _from_table(self, table: pd.DataFrame) -> tuple[Array, Samples]:
         headers = [":".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in table.columns]
         picked = table.iloc[:, _order(headers, self.columns, "sensor")]
-        values = np.full((len(table), len(self.taken)), np.nan)
+        values: Array = np.full((len(table), len(self.taken)), np.nan)
         values[:, self.taken] = numbers(picked.to_numpy(na_value=np.nan), "Readings")
         width = len(self.layout.components)
         values = values.reshape(len(table), len(self.names), width) if width > 1 else values
