@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fewsense.model.model import Model
 
 SITES_IN_TEXT, SITES_IN_HTML = 3, 12
+_SHORT_UNITS = {"degrees_north": "°N", "degrees_east": "°E"}
 
 
 def heading(model: "Model") -> str:
@@ -18,12 +19,17 @@ def heading(model: "Model") -> str:
     return f"{len(model.names)} sensor{'s' * (len(model.names) != 1)}"
 
 
+def with_unit(name: str, unit: str) -> str:
+    """Return the label of a column or an axis."""
+    return f"{name} ({_SHORT_UNITS.get(unit, unit)})" if unit else name
+
+
 def site_table(model: "Model") -> tuple[list[str], list[list[str]]]:
     """Return the headers, and for each sensor its name, coordinates and any kind, as text."""
     space, positions = model.estimator.sensors.space, model.estimator.sensors.positions
     headers, columns = ["Sensor"], [list(model.names)]
     for index, (name, unit) in enumerate(zip(space.names, space.units, strict=True)):
-        headers.append(f"{name} ({unit})" if unit else name)
+        headers.append(with_unit(name, unit))
         columns.append(_coordinates(positions[:, index], float(np.ptp(space.points[:, index]))))
     if model.kinds:
         headers.append("Kind")

@@ -8,6 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from fewsense.errors import FewsenseError
 from fewsense.model import Model
 from fewsense.report.panel import ACCENT, INK, literal, new_axes
+from fewsense.report.trial import Trial
 
 WHOLE = "#c8501e"
 ERROR_LABEL = "error / distance from the mean field"
@@ -19,8 +20,7 @@ def spectrum(model: Model, *, ax: Axes | None = None) -> Axes:
     if basis.variances is None:
         raise FewsenseError("These modes have no variances, so no spectrum. Fit with a POD basis.")
     weights = basis.space.weights
-    own = basis.variances - (0.0 if basis.novelty is None else basis.novelty)
-    energy = own if basis.orthonormal else own * basis.squares(weights)
+    energy = basis.variances * (1.0 if basis.orthonormal else basis.squares(weights))
     known = basis.field_variance is not None and basis.orthonormal and not basis.space.coupled
     total = weights @ basis.field_variance if known else energy.sum()
     ranks, shares = np.arange(1, len(basis) + 1), energy / total
@@ -60,6 +60,17 @@ def losses(model: Model, *, ax: Axes | None = None) -> Axes:
     ax.set_yticks(ranks, [literal(name) for name in table.name])
     ax.set(xlabel="error without the sensor / error with all", ylim=(len(table) - 0.4, -0.6))
     ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def sample_errors(trial: Trial, *, ax: Axes | None = None) -> Axes:
+    """Draw each test field's error, and ring those whose readings were unlike the examples'."""
+    ax, errors = _chart(ax, "test field", ERROR_LABEL), trial.by_sample
+    ax.plot(errors, ".-", color=ACCENT, linewidth=0.6, markersize=6 if len(errors) < 100 else 2)
+    if len(odd := np.flatnonzero(trial.estimate.unfamiliar)):
+        ax.plot(odd, errors[odd], "o", color=WHOLE, fillstyle="none", label="flagged as unfamiliar")
+        ax.legend(frameon=False)
+    ax.set_ylim(bottom=0)
     return ax
 
 

@@ -9,17 +9,19 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import ScalarFormatter
 
 from fewsense.arrays import Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.model import Model
+from fewsense.model.summary import with_unit
 from fewsense.report.paint import paint
 from fewsense.report.view import View
 
 Plane = Sequence[str] | None
 At = Mapping[str, float] | None
 
-INK, ACCENT, BLANK, FORBIDDEN = "#1b2430", "#1f63a8", "#e4e4e4", "#5b5b5b"
+INK, ACCENT, BLANK, FORBIDDEN = "#1b2430", "#1f63a8", "#e9e9e9", "#5b5b5b"
 MARKERS = "os^Dvp"
 MOST_NAMES = 40
 # Where a name may go, in points from its sensor, in order of preference.
@@ -31,9 +33,9 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def with_unit(name: str, unit: str) -> str:
+def axis_label(name: str, unit: str) -> str:
     """Return an axis label."""
-    return literal(f"{name} ({unit})" if unit else name)
+    return literal(with_unit(name, unit))
 
 
 def new_axes(rows: int, columns: int, width: float, height: float) -> Any:
@@ -87,7 +89,7 @@ class Panel:
 
     @property
     def label(self) -> str:
-        return with_unit(self.name, self.model.layout.units[self.component])
+        return axis_label(self.name, self.model.layout.units[self.component])
 
     @property
     def curve(self) -> bool:
@@ -112,8 +114,8 @@ class Panel:
     ) -> None:
         """Draw one value for each point, with labelled axes and a colour bar."""
         view, space = self.view, self.view.space
-        labels = [with_unit(space.names[index], space.units[index]) for index in view.shown]
-        title = ", ".join(part for part in (title, view.remark) if part)
+        labels = [axis_label(space.names[index], space.units[index]) for index in view.shown]
+        title = "\n".join(part for part in (title, view.remark) if part)
         ax.set_title(literal(title), loc="left", fontsize="medium")
         ax.set(xlabel=labels[0], ylabel=self.label if self.curve else labels[1])
         if self.curve:
@@ -125,7 +127,7 @@ class Panel:
         painted = paint(ax, view, values, **(scale | style))
         ax.set(facecolor=BLANK, aspect=view.aspect or "auto")
         bar = ax.inset_axes((1.025, 0.0, 0.025, 1.0))
-        ax.figure.colorbar(painted, cax=bar, label=self.label).formatter.set_useOffset(False)
+        ax.figure.colorbar(painted, bar, label=self.label, format=ScalarFormatter(useOffset=False))
 
     def shade_forbidden(self, ax: Axes) -> list[Patch]:
         """Grey out where no sensor was allowed, and return the entry for a legend."""
@@ -159,12 +161,13 @@ class Panel:
             own = kinds == kind
             marks.append(
                 ax.scatter(
-                    *places[own].T,
-                    s=34 if len(places) <= MOST_NAMES else 12,
+                    places[own, 0],
+                    places[own, 1],
+                    s=46 if len(places) <= MOST_NAMES else 12,
                     marker=MARKERS[rank % len(MARKERS)],
-                    facecolors=[(1, 1, 1, float(each)) for each in near[own]],
+                    facecolors=[(1, 1, 1, 1 if each else 0.35) for each in near[own]],
                     edgecolors=INK,
-                    linewidths=np.where(near[own], 1.2, 0.5),
+                    linewidths=np.where(near[own], 1.2, 0.6).tolist(),
                     zorder=3,
                     clip_on=False,
                     label=literal(kind),
@@ -177,8 +180,8 @@ class Panel:
     def _name(self, ax: Axes, places: Matrix) -> None:
         """Write each name at the corner of its sensor that is least crowded."""
         ax.autoscale_view()
-        box = ax.get_position().size * ax.figure.bbox.size * 72 / ax.figure.dpi
-        box = box[0] * np.array([0.9, 0.9 * self.view.proportion])
+        width = ax.get_position().width * ax.figure.bbox.width * 72 / ax.figure.dpi
+        box = 0.9 * width * np.array([1, self.view.proportion])
         centres = ax.transLimits.transform(places) * box
         taken, halves = centres, np.full(centres.shape, 3.5)
         for name, place, centre in zip(self.model.names, places, centres, strict=True):
@@ -186,7 +189,7 @@ class Panel:
             spots = centre + _OFFSETS + np.sign(_OFFSETS) * half
             overlap = (half + halves - np.abs(spots[:, None] - taken)).clip(0).prod(axis=2).sum(1)
             outside = (np.abs(spots - box / 2) + half - box / 2).clip(0) @ half[::-1]
-            best = int(np.argmin(overlap + 2 * outside))
+            best = int(np.argmin(overlap + outside / 2))
             taken, halves = np.vstack([taken, spots[best]]), np.vstack([halves, half])
             right, above = _OFFSETS[best] > 0
             ax.annotate(

@@ -70,18 +70,21 @@ def sites(
         title, scale = "Sensors", colours(values)
     elif basis.field_variance is not None:
         values = panel.values(np.sqrt(basis.field_variance))
-        title, scale = "Sensors, over the examples' variation", magnitudes(values)
+        title, scale = (
+            "Sensors, and how much the field varies",
+            colours(values) | {"cmap": "YlOrRd"},
+        )
     else:
         values = panel.values(basis.mean)
-        title, scale = "Sensors, over the model's mean field", colours(values)
+        title, scale = "Sensors, and the model's mean field", colours(values)
     panel.draw(ax := panel.axes(ax), values, title, scale, **style)
     named = len(model.names) <= MOST_NAMES if names is None else names
     entries = panel.shade_forbidden(ax) + panel.mark_sensors(ax, values, named)
     if entries:
         below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-        labels = [entry.get_label() for entry in entries]
-        ax.legend(entries, labels, ncols=3, frameon=False, fontsize="small", **place)
+        labels = [str(entry.get_label()) for entry in entries]
+        legend = ax.legend(entries, labels, loc="upper center", ncols=3, frameon=False)
+        legend.set_bbox_to_anchor((0.5, 0), below)
     return ax
 
 

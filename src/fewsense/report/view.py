@@ -50,6 +50,8 @@ class View:
                 )
         varying = extent > FLAT * extent.max() if len(set(space.units)) == 1 else extent > 0
         free = [index for index in np.flatnonzero(varying).tolist() if index not in cut]
+        if cut and not free:
+            raise FewsenseError("This slice leaves nothing to draw. Fix fewer coordinates in at.")
         shown = _default_plane(space, free, extent) if plane is None else _named(space, plane)
         if set(shown) & set(cut):
             raise FewsenseError("A coordinate cannot be both shown and sliced. Change plane or at.")
@@ -137,7 +139,7 @@ class View:
         width, *height = np.ptp(self.sides, axis=0)
         if self.aspect is None:
             slender = self.shown == self.space.geographic and width > height[0]
-            return 0.3 if slender else 0.5
+            return 0.38 if slender else 0.5
         return float(np.clip(self.aspect * height[0] / width, 0.15, 1.3))
 
     @property
@@ -168,8 +170,11 @@ def _named(space: Space, plane: Sequence[str]) -> tuple[int, ...]:
 def _default_plane(space: Space, free: list[int], extent: Vector) -> tuple[int, ...]:
     if space.geographic is not None and set(space.geographic) <= set(free):
         return tuple(space.geographic)
-    widest = sorted(sorted(free, key=lambda index: -extent[index])[:2]) or [0]
+    # Between sides of much the same length, x comes before y and y before z.
+    by_name = sorted(free, key=lambda index: space.names[index].lower())
+    lengths = {index: extent[index] * 0.9**rank for rank, index in enumerate(by_name)}
+    widest = sorted(sorted(free, key=lambda index: -lengths[index])[:2]) or [0]
     names = [space.names[index].lower() for index in widest]
     if space.shape is not None and len(space.shape) > 1 and not set(names) <= set("xyz"):
         return tuple(widest[::-1])  # as in an image, the last axis runs across
-    return tuple(sorted(widest, key=lambda index: space.names[index].lower()))
+    return tuple(index for index in by_name or widest if index in widest)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -17,6 +16,7 @@ from fewsense.fitting.fit import fit
 from fewsense.model import Model, Result
 from fewsense.problems.wake import load_wake
 from fewsense.report import plot
+from fewsense.report.trial import noisy_readings
 
 SENSORS = 4
 # In units of the stream's speed.
@@ -48,10 +48,7 @@ def run(folder: PathLike) -> Demo:
     earlier, later = wake.isel(time=slice(EXAMPLES)), wake.isel(time=slice(EXAMPLES, None))
     model = fit(earlier, SENSORS, noise=NOISE)
     truth, samples = model.layout.examples(later)
-    exact = model.estimator.sensors.read(truth)
-    # The draws that evaluate makes, so that the table, the files and the picture agree.
-    noisy = exact + NOISE * np.random.default_rng(0).standard_normal(exact.shape)
-    readings = model.channels.table(noisy, samples)
+    readings = model.channels.table(noisy_readings(model, truth, seed=0), samples)
     with replacing(folder / "demo.png") as scratch:
         _picture(model, later, model.reconstruct(readings)).savefig(scratch, dpi=100)
     write_fields(earlier, folder / "earlier.nc")
