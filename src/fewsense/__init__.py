@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from fewsense.placement.shapes import Cylinder as Cylinder
     from fewsense.priors import Prior as Prior
     from fewsense.priors.stability import stability as stability
+    from fewsense.report import plot as plot
+    from fewsense.report.page import write_report as write_report
     from fewsense.sensors import Sensors as Sensors
     from fewsense.space import Space as Space
 
@@ -73,6 +75,7 @@ _HOMES = {
     "Cylinder": "placement.shapes",
     "scan_radius": "placement.radius",
     "stability": "priors.stability",
+    "write_report": "report.page",
     "Prior": "priors",
     "Sensors": "sensors",
     "Space": "space",

@@ -19,6 +19,8 @@ def stored(tag: str) -> Callable[[RecordType], RecordType]:
 
     def register(record: RecordType) -> RecordType:
         RECORDS[tag] = record
+        # Copies and process pools get the fields alone: caches hold factors that cannot travel.
+        record.__getstate__ = contents  # type: ignore[assignment, method-assign]
         return record
 
     return register

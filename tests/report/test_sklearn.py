@@ -55,7 +55,6 @@ def test_it_gives_what_the_model_gives(rng):
     assert sensors.score(fields[45:]) == pytest.approx(1 - error**2)
 
 
-@pytest.mark.xfail(raises=TypeError, reason="the localised prior caches weak references")
 def test_a_localised_fit_can_be_sent_to_another_process(rng):
     fields = smooth(rng)
     sensors = SparseSensors(4, estimator="localised").fit(fields)

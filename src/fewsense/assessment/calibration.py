@@ -156,11 +156,12 @@ def calibrated(held: HeldOut, mixed: Mixture, analytic: Vector, inflation: float
     missed = held.missed - sum(w * held.opinions[n].correction for n, w in mixed.weights.items())
     missed = missed[used]
     doubts = [d[used] for name in mixed.weights if (d := held.opinions[name].doubt) is not None]
-    doubt = doubts[0] if doubts else np.ones(len(squares))
+    usual = float(np.median(doubts[0])) if doubts else 1.0
+    doubt = np.maximum(doubts[0] / usual, 1.0) if doubts else 1.0
     energies = squares @ sketch.weights[kept]
     drivers = {name: held.opinions[name].strangeness[used] for name in mixed.weights}
-    intercept, slopes, factors = _factors(energies / doubt * doubt.mean(), drivers)
-    factors = factors * doubt / doubt.mean()
+    intercept, slopes, factors = _factors(energies / doubt, drivers)
+    factors = factors * doubt
     squares, missed = squares / factors[:, None], missed / np.sqrt(factors)[:, None]
     missed = _tempered(missed)
     in_modes = np.square(missed @ basis.modes[:, kept]) + unexplained(basis)[kept]
@@ -174,7 +175,7 @@ def calibrated(held: HeldOut, mixed: Mixture, analytic: Vector, inflation: float
         quantities=inflation,
         intercept=intercept,
         slopes=slopes,
-        doubt=float(doubt.mean()),
+        doubt=usual,
         typical=float(np.sqrt(energies).mean() ** 2),
         mean_square=inflation * float(sketch.squares(mixed.errors).mean()),
     )

@@ -27,7 +27,8 @@ class Regime:
         quantities: takes the place of `empirical` for a mean or a flux, which has no analytic part.
         intercept: the factor of a sample that no decoder finds strange at all.
         slopes: by decoder, how much the factor grows for each unit of its strangeness.
-        doubt: the mean doubt of the decoder that has one.
+        doubt: the usual doubt of the decoder that has one. More widens the error bars; less, as
+            in a longer series than was held out, does not narrow them.
         mean_square: the held-out mean square error, with kriging's where this does not apply.
         typical: the square of the mean error where it does.
     """
@@ -54,7 +55,7 @@ class Regime:
             factors += slope * opinions[name].strangeness
         for name in self.weights:
             if (doubt := opinions[name].doubt) is not None:
-                factors *= doubt / self.doubt
+                factors *= np.maximum(doubt / self.doubt, 1.0)
         return factors
 
 

@@ -186,7 +186,7 @@ class Validated:
         notes = [f"Estimator: kriging on {len(self.training.basis)} modes."]
         if tuning.localisation is not None:
             unit = "km" if space.geographic is not None else space.units[0]
-            reach = f"{tuning.localisation.length:.3g} {unit}".strip()
+            reach = f"{float(f'{tuning.localisation.length:.2g}'):,g} {unit}".strip()
             notes.append(f"Weak modes' correlations are faded out over about {reach}.")
         if NONLINEAR in used:
             notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
@@ -194,7 +194,9 @@ class Validated:
             notes.append("Readings at neighbouring times are used, where they keep the cadence.")
         held = "runs" if self.search.examples.groups is not None else "blocks of snapshots"
         promise = f"Expected error on new data, from held-out {held}: {validation.error:.3g}"
-        alone = f" ({validation.linear_error:.3g} by kriging alone)" * bool(tuning.best)
+        alone = f" ({validation.linear_error:.3g} by kriging alone)" * (
+            validation.linear_error > 1.01 * validation.error
+        )
         return (*notes, f"{promise} of the distance from the mean field{alone}.")
 
 

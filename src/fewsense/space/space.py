@@ -1,7 +1,6 @@
 """The points of a field, its components, and the inner product that measures it."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from math import prod
@@ -12,6 +11,7 @@ from scipy import sparse
 
 from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError, unknown
+from fewsense.records import assembled as unvalidated
 from fewsense.records import stored
 from fewsense.space.grids import EARTH_RADIUS_KM, Grid, likely_shape
 from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
@@ -191,7 +191,7 @@ class Space:
 
     def scaled(self, scales: Vector) -> "Space":
         """Return this space with other component weights, keeping its factorisation."""
-        space = copy(self)
+        space = unvalidated(Space, **vars(self))
         object.__setattr__(space, "scales", _checked_scales(scales, self.components))
         space.__dict__.pop("weights", None)
         return space
