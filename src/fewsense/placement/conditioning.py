@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fewsense.arrays import Array, Matrix
+from fewsense.parallel import spans
 from fewsense.priors.residuals import Residual
 from fewsense.sensors.sensors import Sensors, site_rows
 
@@ -64,11 +65,18 @@ class Conditioning:
         self.energy = outer_blocks(self.carried, self.width)
         self._peak = traces(self.energy).copy()
         self._whitener = np.empty((0, 0))
+        # The site that has just left, and the state with it: exchange mostly puts it straight back.
+        self._undo: tuple[int, list[int], Matrix, Array, Array] | None = None
         self._store = np.empty((0, rows + len(self.carried)))
 
     def given(self, chosen: Sequence[int]) -> "Conditioning":
         """Move to the state for exactly these sites."""
-        wanted, present = set(chosen), set(self.chosen)
+        wanted = set(chosen)
+        if self._undo is not None and self._undo[0] in wanted:
+            _, self.chosen, self._whitener, self.energy, self._peak = self._undo
+            self.variance -= outer_blocks(self._cross[-self.width :], self.width)
+            self._undo = None
+        present = set(self.chosen)
         for site in [site for site in self.chosen if site not in wanted]:
             self._remove(site)
         for site in chosen:
@@ -95,7 +103,7 @@ class Conditioning:
 
     def _add(self, site: int) -> None:
         own, count = site_rows(site, self.width), len(self._whitener)
-        known = self._cross[:, own].T
+        known, self._undo = self._cross[:, own].T, None
         cross = self.covariance.rows(site) - known @ self._cross
         values, vectors = np.linalg.eigh(cross[:, own])
         least = max(1e-15 * float(np.abs(self.covariance.rows(site)[:, own]).max()), 1e-300)
@@ -122,7 +130,11 @@ class Conditioning:
             normal[-1] += np.copysign(np.linalg.norm(normal), normal[-1])
             scaled = (2 / (normal @ normal) * normal)[:, None]
             for matrix in (self._whitener[:end], self._store[:end]):
-                matrix -= scaled * (normal @ matrix)
+                along = normal @ matrix
+                for rows in spans(end, 8):  # small enough for the product to stay in cache
+                    matrix[rows] -= scaled[rows] * along
+        kept = (self.energy.copy(), self._peak.copy())
+        self._undo = (site, list(self.chosen), self._whitener, *kept)
         dropped = self._store[count - self.width : count]
         cross, carried = np.split(dropped, [self.carried.shape[1]], axis=1)
         self._whitener = np.delete(self._whitener[: count - self.width], own, axis=1)

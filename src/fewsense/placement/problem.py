@@ -44,6 +44,9 @@ class Problem:
 class Criterion:
     """Scores candidates given the chosen sites. Calls that differ by a few sites are cheap."""
 
+    # A swap must beat the gain of the site that it replaces by this share.
+    worthwhile = 1e-4
+
     def scores(self, chosen: Sequence[int], allowed: Mask) -> tuple[Indices, Vector]:
         """Return some sites, with the best allowed one among them, and their gains.
 

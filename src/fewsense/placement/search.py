@@ -18,8 +18,6 @@ from fewsense.progress import track
 Reached = Callable[[Sequence[int]], bool]
 
 MOST_SWEEPS = 8
-# A swap must beat the gain of the site that it replaces by this share.
-WORTHWHILE = 1e-4
 # A budget alone would take every site that costs nothing.
 MOST_FREE = 1000
 # Searches with no more candidates and new sensors than this are quick enough to repeat.
@@ -213,7 +211,7 @@ def exchange(
             allowed[chosen[place]] = True  # whatever the rounding of a budget that is just met
             sites, gains = criterion.scores(others, allowed)
             winner, present = best(sites, gains, allowed), gains[sites == chosen[place]]
-            if len(present) and gains[winner] > present[0] + WORTHWHILE * abs(present[0]):
+            if len(present) and gains[winner] > present[0] + criterion.worthwhile * abs(present[0]):
                 swapped = [*others[:place], int(sites[winner]), *others[place:]]
                 holds = reached is not None and reached(swapped)
                 if holds or not held:
@@ -247,7 +245,7 @@ def restarted(
         other = _picks(criterion, narrower, list(rules.installed), count, None, prices)[0]
         if complete(rules, other, count):
             other = improved(criterion, rules, other, count, None, widen=False)
-            if (total := value(criterion, rules, other)) > most + WORTHWHILE * abs(most):
+            if (total := value(criterion, rules, other)) > most + criterion.worthwhile * abs(most):
                 chosen, most = other, total
     return chosen
 

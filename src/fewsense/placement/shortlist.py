@@ -31,6 +31,9 @@ class Shortlisted:
 class Shortlist(Criterion):
     """Starts from a sample of the allowed sites, and later looks around the chosen ones."""
 
+    # Among so many, some neighbour is nearly always a hair better.
+    worthwhile = 1e-2
+
     def __init__(self, problem: Problem, factory: Factory, size: int) -> None:
         self.problem, self.factory, self.size = problem, factory, size
         self.random = np.random.default_rng(problem.seed)

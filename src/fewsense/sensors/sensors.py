@@ -109,7 +109,8 @@ class Sensors:
     def __getitem__(self, sites: Any) -> "Sensors":
         sites = np.arange(len(self))[sites] if isinstance(sites, slice) else sites
         sites = site_indices(sites, len(self), "site")
-        matrix = self.matrix[site_rows(sites, self.width)]
+        rows, entries = site_rows(sites, self.width), self.entries
+        matrix = self.matrix[rows] if entries is None else selection(entries[rows], self.space.size)
         return Sensors(self.space, matrix, self.positions[sites], self.width)
 
     @cached_property
