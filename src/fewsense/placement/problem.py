@@ -44,15 +44,16 @@ class Problem:
 class Criterion:
     """Scores candidates given the chosen sites. Calls that differ by a few sites are cheap."""
 
-    # A swap must beat the gain of the site that it replaces by this share.
-    worthwhile = 1e-4
-
     def scores(self, chosen: Sequence[int], allowed: Mask) -> tuple[Indices, Vector]:
         """Return some sites, with the best allowed one among them, and their gains.
 
         A site that has just left `chosen` is among them too, so that exchange can compare.
         """
         raise NotImplementedError
+
+    def worthwhile(self, count: int) -> float:
+        """Return the share by which a swap among `count` sites must beat the gain it replaces."""
+        return 1e-4
 
     def widen(self, chosen: Sequence[int]) -> bool:
         """Bring in candidates that were left out for speed, and say whether there were any."""

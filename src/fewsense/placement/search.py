@@ -201,6 +201,7 @@ def exchange(
     """
     chosen, movable = list(chosen), range(len(rules.installed), len(chosen))
     held = reached is not None and reached(chosen)
+    share = criterion.worthwhile(len(chosen))
     _announce(criterion, None)
     while movable:
         settled = 0
@@ -211,7 +212,7 @@ def exchange(
             allowed[chosen[place]] = True  # whatever the rounding of a budget that is just met
             sites, gains = criterion.scores(others, allowed)
             winner, present = best(sites, gains, allowed), gains[sites == chosen[place]]
-            if len(present) and gains[winner] > present[0] + criterion.worthwhile * abs(present[0]):
+            if len(present) and gains[winner] > present[0] + share * abs(present[0]):
                 swapped = [*others[:place], int(sites[winner]), *others[place:]]
                 holds = reached is not None and reached(swapped)
                 if holds or not held:
@@ -245,7 +246,9 @@ def restarted(
         other = _picks(criterion, narrower, list(rules.installed), count, None, prices)[0]
         if complete(rules, other, count):
             other = improved(criterion, rules, other, count, None, widen=False)
-            if (total := value(criterion, rules, other)) > most + criterion.worthwhile * abs(most):
+            if (total := value(criterion, rules, other)) > most + criterion.worthwhile(1) * abs(
+                most
+            ):
                 chosen, most = other, total
     return chosen
 

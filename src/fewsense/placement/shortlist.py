@@ -31,9 +31,6 @@ class Shortlisted:
 class Shortlist(Criterion):
     """Starts from a sample of the allowed sites, and later looks around the chosen ones."""
 
-    # Among so many, some neighbour is nearly always a hair better.
-    worthwhile = 1e-2
-
     def __init__(self, problem: Problem, factory: Factory, size: int) -> None:
         self.problem, self.factory, self.size = problem, factory, size
         self.random = np.random.default_rng(problem.seed)
@@ -57,6 +54,10 @@ class Shortlist(Criterion):
         local = np.searchsorted(self.sites, chosen).tolist()
         sites, gains = self.inner.scores(local, allowed[self.sites])
         return self.sites[sites], gains
+
+    def worthwhile(self, count: int) -> float:
+        """Some neighbour is always a hair better, which matters less the more sites there are."""
+        return min(1e-4 + 5e-6 * count**2, 0.02)
 
     def widen(self, chosen: Sequence[int]) -> bool:
         """Swap half the list for sites near the chosen ones: a wide ring, then the nearest."""
