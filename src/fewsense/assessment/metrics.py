@@ -59,10 +59,10 @@ def scores_beside(
     times: Vector | None,
     random: np.random.Generator | None,
 ) -> tuple[Scores, list[Vector]]:
-    """Read the fields, add the sensors' noise if there is a generator, rebuild and compare.
+    """Return `scores`, and the errors of `linear` with each of some other layouts.
 
-    Also returns the errors of `linear` with each of the other layouts: infinite where one cannot
-    see every mode. All share two passes over the fields, if their decoders fit in memory together.
+    Those are infinite where a layout cannot see every mode. All share two passes over the fields,
+    if their decoders fit in memory together.
     """
     every, space = [estimator.sensors, *layouts], estimator.sensors.space
     truth.at(np.unique(np.concatenate([each.matrix.indices for each in every])))  # kept for below

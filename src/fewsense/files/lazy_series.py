@@ -41,13 +41,14 @@ def joined_lazily(paths: list[Path], request: Request, read_one: ReadOne) -> xr.
     """
     forms: dict[Any, _Form] = {}
     held: dict[Path, set[str]] = {}
+    positions = {path: position for position, path in enumerate(paths)}
 
     def stand_ins(path: Path) -> xr.Dataset:
         with read_one(path, ()) as fields:
             held[path], places = set(map(str, fields.data_vars)), {}
             for name, field in fields.data_vars.items():
                 forms[name] = _agreed(forms.get(name), _form(path, field), name)
-                numbers = paths.index(path) + len(paths) * np.arange(len(field))
+                numbers = positions[path] + len(paths) * np.arange(len(field))
                 places[name] = xr.Variable(field.dims[0], numbers, field.attrs)
             return fields.drop_vars(list(places)).assign(places).compute()
 

@@ -73,7 +73,8 @@ def _same(theirs: Array, ours: Array) -> bool:
         return False
     if ours.dtype.kind in "fiu" and theirs.dtype.kind in "fiu":
         # One side may have been through float32 or a text file.
-        slack = min(1e-6 * np.abs(ours).max(initial=0), 0.1 * np.ptp(ours) / ours.size or np.inf)
+        known = np.nan_to_num(ours)
+        slack = min(1e-6 * np.abs(known).max(initial=0), 0.1 * np.ptp(known) / ours.size or np.inf)
         return bool(np.allclose(theirs, ours, rtol=1.2e-7, atol=slack, equal_nan=True))
     return bool((theirs == ours).all())
 

@@ -81,7 +81,8 @@ class Source:
         """Return every sample at some points, from only the chunks that hold them."""
         array = self.array
         if isinstance(array, np.ndarray) and mapped.owner(array) is None:
-            return array[(slice(None), *np.unravel_index(points, array.shape[1:]))]
+            index: Any = (slice(None), *np.unravel_index(points, array.shape[1:]))
+            return array[index]
         grid = tiling.tiles(array.shape, self._chunks)
         if isinstance(array, np.ndarray):
             grid = _windows(array)

@@ -21,7 +21,8 @@ def stored_chunks(array: Any) -> Grid | None:
     """Return the pieces that can only be read whole; None if any range can be read."""
     chunks = getattr(array, "chunks", None)
     if preferred := getattr(array, "encoding", {}).get("preferred_chunks"):  # xarray
-        chunks = [preferred.get(dim, length) for dim, length in array.sizes.items()]
+        renamed = (size for dim, size in preferred.items() if dim not in array.dims)
+        chunks = [preferred.get(dim) or next(renamed, n) for dim, n in array.sizes.items()]
     elif hasattr(array, "chunking") and isinstance(array.chunking(), list):  # netCDF4
         chunks = array.chunking()
     if chunks is None:

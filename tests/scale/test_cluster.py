@@ -1,0 +1,115 @@
+import os
+import time
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+from stored import assert_same_model, shrink, weather
+
+import fewsense as fs
+from fewsense.cli import main
+from fewsense.cli.cluster import connections
+from fewsense.progress import listening
+from fewsense.snapshots import active_client, source, tiling
+
+FIELDS = weather(np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as connected:
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def only_the_first_snapshot_comes_here(monkeypatch):
+    shrink(monkeypatch)
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**17)
+    read = source._read
+
+    def guarded(array, box):
+        assert isinstance(array, np.ndarray) or box == (slice(0, 1),)
+        return read(array, box)
+
+    monkeypatch.setattr(source, "_read", guarded)
+
+
+@pytest.mark.parametrize("chunks", [{"time": 9}, {"y": 20, "x": 40}])
+def test_same_model_without_gathering_the_snapshots(client, chunks):
+    both = xr.Dataset({"u": FIELDS, "v": FIELDS[:, ::-1].drop_vars("y") ** 2})
+    fields, reference = (
+        (both.chunk(chunks), both) if "y" in chunks else (FIELDS.chunk(chunks), FIELDS)
+    )
+    assert_same_model(fs.fit(fields, 4), fs.fit(reference, 4), fields, reference)
+
+
+def test_more_snapshots_than_points(client, rng, monkeypatch):
+    tall = weather(rng, 300, (6, 7))
+    expected = fs.bases.pod(tall.values.reshape(300, -1), fs.Space(np.arange(42)), 5)
+    found = fs.bases.pod(tall.chunk(time=70).data.reshape(300, -1), fs.Space(np.arange(42)), 5)
+    np.testing.assert_allclose(found.modes, expected.modes, atol=1e-10)
+
+
+def test_a_workers_complaint_reaches_the_user(client):
+    broken = FIELDS.copy()
+    broken[7, 20, 20] = np.inf
+    with pytest.raises(fs.FewsenseError, match="Snapshot 7"):
+        fs.fit(broken.chunk(time=9), 4)
+
+
+def test_the_command_line_uses_the_scheduler_and_lets_go(cluster, tmp_path):
+    for start in (0, 20):
+        FIELDS[start : start + 20].to_netcdf(tmp_path / f"part{start}.nc")
+    target, tasks = tmp_path / "m.fewsense", cluster.scheduler.n_tasks
+    words = ["fit", f"{tmp_path}/*.nc", "--sensors", "4", "-o", str(target)]
+    with connections:
+        assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
+    assert cluster.scheduler.n_tasks > tasks
+    assert active_client() is None
+    assert fs.load(target).points.tolist() == fs.fit(FIELDS, 4).points.tolist()
+
+
+def test_a_bad_address_is_explained(tmp_path, capsys):
+    FIELDS.to_netcdf(tmp_path / "u.nc")
+    assert main(["inspect", str(tmp_path / "u.nc"), "--scheduler", "nonsense://127.0.0.1:1"]) == 1
+    assert "Could not reach a Dask scheduler" in capsys.readouterr().err
+    assert active_client() is None
+
+
+def test_losing_a_worker_changes_nothing(client, monkeypatch):
+    shrink(monkeypatch)
+
+    def slowly(block):
+        time.sleep(0.02)
+        return block
+
+    fields = FIELDS.copy(data=FIELDS.chunk(y=2).data.map_blocks(slowly, dtype=np.float32))
+    before, (victim, *_) = fs.fit(fields, 4), client.run(os.getpid).values()
+
+    def killing(items, label, total):
+        for done, item in enumerate(items):
+            if (label, done) == ("Reading the snapshots", 3) and not killed:
+                os.kill(victim, 9)
+                killed.append(victim)
+            yield item
+
+    killed = []
+    with listening(killing):
+        after = fs.fit(fields, 4)
+    assert killed
+    assert after.points.tolist() == before.points.tolist()
+    np.testing.assert_array_equal(after.linear.decoder, before.linear.decoder)
