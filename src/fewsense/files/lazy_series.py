@@ -1,10 +1,11 @@
-"""A large series of NetCDF files as one array that stays on disk, without Dask."""
+"""A large series of NetCDF files as one array that stays on disk."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import xarray as xr
 
 from fewsense.arrays import Array, Indices
 from fewsense.errors import FewsenseError
-from fewsense.files.request import Request
+from fewsense.files.request import Request, reading
 from fewsense.files.series import read_each
 from fewsense.labels.lazy import lazy_variable
 from fewsense.snapshots import SLAB_VALUES
@@ -20,6 +21,8 @@ from fewsense.snapshots.tiling import stored_chunks, widest
 
 # Returns the fields of one file, without some of its variables.
 ReadOne = Callable[[Path, Iterable[str]], xr.Dataset]
+# The NetCDF library is not safe in threads, and xarray guards only its reads.
+_OPEN = Lock()
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,33 @@ class _Form:
     stations: Array | None
 
 
+def open_for_each_read(raw: xr.Dataset, path: Path) -> None:
+    """Make a file's fields hold it open only while they are read.
+
+    The NetCDF library caches chunks in every open file, which adds up to gigabytes in a series.
+    """
+    for name, field in list(raw.data_vars.items()):
+        if field.ndim and field.dtype.kind in "fiu":
+            read = partial(_read_and_close, path.absolute(), str(name))
+            lazy = lazy_variable(field.dims, field.shape, field.dtype, read, None)
+            lazy.attrs, lazy.encoding = field.attrs, field.encoding
+            raw[name] = lazy
+        else:
+            field.variable.load()
+    raw.close()
+
+
+def _read_and_close(path: Path, name: str, box: tuple[slice, ...]) -> Array:
+    with (
+        _OPEN,
+        reading(path, "NetCDF"),
+        xr.open_dataset(path, engine="netcdf4", decode_cf=False) as raw,
+    ):
+        return raw.variables[name][box].values
+
+
 def joined_lazily(paths: list[Path], request: Request, read_one: ReadOne) -> xr.Dataset:
-    """Return what `read_each` would, with fields that are read when they are used.
+    """Return what `read_each` would, with fields that are read when used, without Dask.
 
     Each field is joined and sorted as a stand-in that holds the file and row of each sample.
     """
@@ -44,21 +72,22 @@ def joined_lazily(paths: list[Path], request: Request, read_one: ReadOne) -> xr.
     positions = {path: position for position, path in enumerate(paths)}
 
     def stand_ins(path: Path) -> xr.Dataset:
-        with read_one(path, ()) as fields:
-            held[path], places = set(map(str, fields.data_vars)), {}
-            for name, field in fields.data_vars.items():
-                forms[name] = _agreed(forms.get(name), _form(path, field), name)
-                numbers = positions[path] + len(paths) * np.arange(len(field))
-                places[name] = xr.Variable(field.dims[0], numbers, field.attrs)
-            return fields.drop_vars(list(places)).assign(places).compute()
+        fields, places = read_one(path, ()), {}
+        held[path] = set(map(str, fields.data_vars))
+        for name, field in fields.data_vars.items():
+            forms[name] = _agreed(forms.get(name), _form(path, field), name)
+            numbers = positions[path] + len(paths) * np.arange(len(field))
+            places[name] = xr.Variable(field.dims[0], numbers, field.attrs)
+        return fields.drop_vars(list(places)).assign(places)
 
     def read(name: str, numbers: Indices, box: tuple[slice, ...]) -> Array:
         rows, files = np.divmod(numbers[box[0]], len(paths))
         pieces = [np.empty(forms[name].shape, forms[name].dtype)[None][(slice(0), *box[1:])]]
         for file, run in groupby(zip(files, rows, strict=True), lambda place: place[0]):
-            # Closing the file also frees the NetCDF library's cache of its chunks.
-            with read_one(paths[file], held[paths[file]] - {name}) as fields:
-                pieces.append(fields[name].variable[([row for _, row in run], *box[1:])].values)
+            field = read_one(paths[file], held[paths[file]] - {name}).variables[name]
+            taken = [row for _, row in run]
+            piece = field[(slice(min(taken), max(taken) + 1), *box[1:])].values
+            pieces.append(piece[np.subtract(taken, min(taken))])
         return np.concatenate(pieces)
 
     joined = read_each(paths, request, stand_ins)

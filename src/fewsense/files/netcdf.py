@@ -15,7 +15,7 @@ import xarray as xr
 from fewsense.errors import FewsenseError, listed, optional
 from fewsense.files import cf
 from fewsense.files.atomic import replacing, replacing_folder
-from fewsense.files.lazy_series import joined_lazily
+from fewsense.files.lazy_series import joined_lazily, open_for_each_read
 from fewsense.files.request import Request, reading
 from fewsense.files.series import read_each, sample_dim
 from fewsense.progress import track
@@ -34,36 +34,44 @@ _DEGREES = {
 
 def read(paths: list[Path], request: Request) -> xr.Dataset:
     """Open the files lazily. Joining several loads them, unless they are large or for a cluster."""
-    datasets = {}
-    for path in paths if len(paths) == 1 else track(paths, "Opening files", len(paths)):
-        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
-            datasets[path] = cf.decode(_open(path), request)
-    large = sum(dataset.nbytes for dataset in datasets.values()) > cf.LARGE_BYTES
+    datasets, large = _decoded(paths, request)
     held = dict.fromkeys(name for dataset in datasets.values() for name in dataset.data_vars)
     wanted = request.choose(held, paths[0]) if request.variables else []
     if without := [p for p in paths if wanted and not set(wanted) & set(datasets[p].data_vars)]:
         request.note(f"Skipped {listed(p.name for p in without)}, which hold no {listed(wanted)}.")
 
-    chunked = active_client() or (len(paths) > 1 and large and find_spec("dask"))
+    chunked = active_client() or (large and find_spec("dask"))
 
     def read_one(path: Path, unneeded: Iterable[str] = ()) -> xr.Dataset:
         dataset = datasets[path].drop_vars(unneeded)
         own = replace(request, variables=tuple(name for name in wanted if name in dataset))
-        fields = cf.as_fields(
-            _in_chunks(dataset) if chunked else dataset, path, own, len(paths) == 1
-        )
-        fields.set_close(datasets[path].close)
-        return fields
+        dataset = _in_chunks(dataset) if chunked else dataset
+        return cf.as_fields(dataset, path, own, len(paths) == 1)
 
     def close() -> None:
         for dataset in datasets.values():
             dataset.close()
 
-    join = joined_lazily if large and len(paths) > 1 and not chunked else read_each
+    join = joined_lazily if large and not chunked else read_each
     fields = join([path for path in paths if path not in without], request, read_one)
     fields = fields.drop_vars(wanted).assign({name: fields[name].variable for name in wanted})
     fields.set_close(close)
     return fields
+
+
+def _decoded(paths: list[Path], request: Request) -> tuple[dict[Path, xr.Dataset], bool]:
+    """Return each file's contents, and whether they make a large series."""
+    datasets = {}
+    for path in paths if len(paths) == 1 else track(paths, "Opening files", len(paths)):
+        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
+            datasets[path] = _open(path)
+    large = len(paths) > 1 and sum(raw.nbytes for raw in datasets.values()) > cf.LARGE_BYTES
+    for path, raw in datasets.items():
+        with reading(path, "Zarr" if path.is_dir() else "NetCDF"):
+            if large and path.is_file():
+                open_for_each_read(raw, path)
+            datasets[path] = cf.decode(raw, request)
+    return datasets, large
 
 
 def _in_chunks(dataset: xr.Dataset) -> xr.Dataset:
