@@ -13,7 +13,8 @@ STEPS, STATE = 40, 3
 
 
 @pytest.fixture
-def setting(rng):
+def setting(rng, monkeypatch):
+    monkeypatch.setattr(kalman, "BREAK", np.inf)  # these readings follow no dynamics
     space = fs.Space(np.linspace(0, 1, 60))
     prior = fs.Prior.kriging(fs.bases.pod(smooth(rng), space, 6))
     root = 0.3 * rng.standard_normal((STATE, STATE))

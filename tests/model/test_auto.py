@@ -72,9 +72,7 @@ def test_neighbouring_times_help(timed):
     assert timed.evaluate(waves(times), times)["coverage"].item() > 0.88
 
 
-@pytest.mark.parametrize(
-    "times", [np.arange(8) * 2.0, np.arange(8) * 1.05, np.arange(8)[::-1], np.zeros(8)]
-)
+@pytest.mark.parametrize("times", [np.arange(8) * 2.0, np.arange(8) * 1.05, np.zeros(8)])
 def test_time_is_not_used_off_the_training_cadence(timed, times):
     readings = timed.measure(waves(times))
     np.testing.assert_array_equal(
@@ -124,6 +122,46 @@ def test_a_stream_equals_the_causal_batch_and_never_looks_ahead(timed):
     assert np.abs(batch.field - waves(times))[15:30].max() < 0.05
 
 
+def test_times_may_come_in_any_order(timed, rng):
+    times, order = np.arange(300, 340), rng.permutation(40)
+    readings = timed.measure(waves(times))
+    shuffled = timed.reconstruct(readings[order], times[order]).field
+    np.testing.assert_allclose(shuffled, timed.reconstruct(readings, times).field[order])
+    model = fs.fit(waves(np.arange(200)[::-1]), 2, times=np.arange(200)[::-1], noise=0.01)
+    assert error(model, waves(times), times) < 0.05 * error(model, waves(times))
+
+
+def test_times_in_another_unit_get_a_warning(timed):
+    with pytest.warns(UserWarning, match="one training step"):
+        timed.reconstruct(timed.measure(waves(np.arange(30))), 60 * np.arange(30))
+
+
+@pytest.mark.parametrize("spike", [0.1, 0.5, 5])
+def test_a_spike_does_not_spread_through_time(timed, rng, spike):
+    times = np.arange(300, 360)
+    readings = timed.measure(waves(times)) + 0.01 * rng.standard_normal((60, 2))
+    readings[45, 0] += spike
+    result = timed.reconstruct(readings, times)
+    errors = np.delete(np.abs(result.field - waves(times)), 45, axis=0)
+    assert (
+        errors[:30].max() < 0.06
+        and np.mean(errors < 1.96 * np.delete(result.std, 45, axis=0)) > 0.85
+    )
+
+
+def test_copies_of_a_snapshot_do_not_flatter_the_promise(rng):
+    fields = smooth(rng, 240)
+    model = fs.fit(rng.permutation(np.tile(fields[:20], (4, 1))), 5)
+    assert model.expected_error == pytest.approx(error(model, fields[20:]), rel=0.35)
+
+
+def test_a_series_that_does_not_fit_the_model_gets_a_warning(rng):
+    fields = smooth(rng, 90, terms=4)
+    model = fs.fit(fields[:60], 10, noise=0.001)
+    with pytest.warns(UserWarning, match="far worse"):
+        model.reconstruct(model.measure(fields[60:]) + 0.01 * rng.standard_normal((30, 10)))
+
+
 def test_calendar_months_are_a_cadence():
     months = seconds(pd.date_range("2001-01-01", periods=30, freq="MS"), 30)
     assert Cadence.of(months).linked(np.delete(months, 9)).tolist() == [
@@ -135,9 +173,9 @@ def test_calendar_months_are_a_cadence():
 
 
 def test_folds_are_blocks_or_whole_runs(rng):
-    assert fold_numbers(10, np.arange(10.0), None).tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert fold_numbers(np.ones((10, 2)), True, None).tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
     runs = rng.integers(0, 12, 200)
-    numbers = fold_numbers(200, None, runs)
+    numbers = fold_numbers(np.ones((200, 2)), False, runs)
     assert all(len(set(numbers[runs == run])) == 1 for run in range(12)) and len(set(numbers)) == 5
 
 
@@ -194,6 +232,14 @@ def test_target_error_stops_at_the_fewest_sensors(rng):
     curve = fs.error_curve(fields, [len(model.sites) - 1, len(model.sites)], estimator="kriging")
     assert curve["error"][0] > 0.15 >= curve["error"][1] == pytest.approx(model.expected_error)
     assert model.curve["error"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize(
+    "rule", [fs.Budget(1, 7), fs.Spacing(8), fs.Quota(np.arange(60) < 30, at_least=5)]
+)
+def test_target_error_works_within_constraints(rng, rule):
+    model = fs.fit(smooth(rng, 80), target_error=0.15, constraints=[rule], estimator="kriging")
+    assert model.expected_error <= 0.15 and 4 < len(model.sites) <= 7
 
 
 def test_a_target_out_of_reach_names_the_floor(rng):

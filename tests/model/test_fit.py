@@ -87,7 +87,7 @@ def test_units_do_not_decide_the_layout(rng, options):
     fields = flow(rng)
     first, second = (
         fs.fit(fields, 4, **options),
-        fs.fit(fields.assign(p=1e5 * fields.p), 4, **options),
+        fs.fit(fields.assign(p=1e5 * fields.p, u=1e-9 * fields.u), 4, **options),
     )
     pd.testing.assert_frame_equal(first.sites, second.sites)
 
@@ -228,6 +228,44 @@ def test_gaps_in_the_training_data_cost_little(rng):
     assert holed.error < 1.15 * whole.error and holed.coverage > 0.9
 
 
+def test_an_empty_snapshot_is_left_out(rng):
+    fields = smooth(rng)
+    model = fs.fit(np.insert(fields, [0, 5], np.nan, axis=0), 6)
+    assert model.expected_error == pytest.approx(fs.fit(fields, 6).expected_error)
+    assert "Left out 2 snapshot(s)" in " ".join(model.notes)
+
+
+def test_a_long_outage_does_not_draw_the_sensors(rng):
+    fields = smooth(rng, 200)
+    gappy = fields[:80].copy()
+    gappy[30:, 30:] = np.nan
+    holed, whole = (fs.fit(each, 8).evaluate(fields[80:]).iloc[0] for each in (gappy, fields[:30]))
+    assert holed.error < 2 * whole.error and holed.coverage > 0.9
+
+
+def test_labelled_options_are_matched_by_name(rng):
+    fields, noise = flow(rng), xr.DataArray([0.3, 0.1, 0.2], {"component": ["p", "u", "v"]})
+    model = fs.fit(fields, 4, noise=noise, variable_weights=pd.Series({"p": 0, "u": 1}), **QUICK)
+    np.testing.assert_array_equal(model.noise[0], [0.1, 0.2, 0.3])
+    assert np.argmin(model.estimator.sensors.space.scales) == 2
+
+
+def test_a_variable_of_weight_zero_is_still_rebuilt(rng):
+    fields = flow(rng, 100)
+    assert fs.fit(fields, 6, variable_weights={"p": 0}).evaluate(fields)["error"]["p"] < 0.4
+
+
+def test_pbdw_copes_with_a_sample_that_lacks_most_readings(rng):
+    fields = smooth(rng)
+    model = fs.fit(fields, 6, modes=3, estimator="pbdw")
+    readings = model.measure(fields)
+    readings[7, 2:], readings[8] = np.nan, np.nan
+    with pytest.warns(UserWarning, match="β = 0"):
+        field = model.reconstruct(readings).field
+    np.testing.assert_allclose(field[:7], model.reconstruct(readings[:7]).field)
+    np.testing.assert_allclose(field[8], fields.mean(0))
+
+
 def test_the_linear_decoder_as_matrices(rng):
     fields = smooth(rng, components=2)
     for estimator in ("kriging", "gappy", "pbdw"):
@@ -269,6 +307,10 @@ def spoiled(fields, value):
         (lambda x: fs.fit(x, 3, modes=0), "modes"),
         (lambda x: fs.fit(x, 3, times=[1, 2]), "one for each"),
         (lambda x: fs.fit(x, 3, groups=np.zeros(40)), "single run"),
+        (lambda x: fs.fit(x, 3, installed=["a"]), "no station 'a'"),
+        (lambda x: fs.fit(x, 3, kinds=["a"]), "list of fs.Kind"),
+        (lambda x: fs.fit(pd.DataFrame(x).rename(columns={0: "time"}), 3), "set_index"),
+        (lambda x: fs.error_curve(x, [3], estimator="gappy"), "promise an error"),
         (lambda x: fs.fit("sst.nc", 3), "open_fields"),
         (lambda x: fs.fit(x, 3, **QUICK).measure(x.T), "transpose"),
         (lambda x: fs.fit(x, 3, **QUICK).reconstruct(np.ones((3, 5))), "samples first"),

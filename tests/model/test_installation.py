@@ -1,5 +1,7 @@
 """Kinds of sensor, existing networks and faulty readings."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,12 @@ def test_one_variable_is_measured_and_another_rebuilt(rng):
     )
     scores = model.evaluate(fields.isel(case=slice(90, None))).loc["u"]
     assert model.channels.columns == [f"{name}:T" for name in model.names]
-    assert scores.error < 0.5 * scores.random_error and scores.coverage > 0.88
+    readings = model.measure(fields)
+    for alone in (readings.values[..., 0], readings.to_dataset("component")[["T"]]):
+        np.testing.assert_allclose(
+            model.reconstruct(alone).field.u, model.reconstruct(readings).field.u
+        )
+    assert scores.error < 0.15 and scores.coverage > 0.88
 
 
 def test_constraints_hold_through_fit_and_the_forbidden_part_is_rebuilt(rng):
@@ -81,6 +88,28 @@ def test_spacing_needs_the_stations_coordinates(rng):
         fs.fit(frame, 2, constraints=[fs.Spacing(2)])
     shut = pd.Series([True, True, True, True, False, False], list("fedcba"))
     assert set(fs.fit(frame, 2, constraints=[fs.Forbid(shut)]).names) == {"a", "b"}
+
+
+def test_the_noise_of_installed_sensors_decides_which_can_go(rng):
+    fields, network = (
+        smooth(rng, 80),
+        pd.DataFrame({"name": list("abcd"), "x": [0.1, 0.3, 0.6, 0.9]}),
+    )
+    for noise in ({"a": 0.01, "b": 0.01, "c": 30, "d": 0.01}, [0.01, 0.01, 30, 0.01]):
+        model = fs.fit(
+            fields, points=X, installed=network, drop=1, noise=noise, estimator="kriging"
+        )
+        assert set(model.names) == set("abd")
+    larger = fs.fit(fields, 6, points=X, installed=network, noise={"a": 0.1, "b": 0.1, "c": 30})
+    np.testing.assert_array_equal(larger.noise, [0.1, 0.1, 30, 0.1, 0.1, 0.1])
+
+
+def test_any_two_sensors_stuck_at_once_are_found(rng):
+    fields = 300 + smooth(rng, 100)
+    model = fs.fit(fields[:80], 12, noise=0.02)
+    stuck = np.array([np.isin(np.arange(12), pair) for pair in combinations(range(12), 2)])
+    found = model.reconstruct(np.where(stuck, 0.0, model.measure(fields[90]))).suspect
+    np.testing.assert_array_equal(found, stuck)
 
 
 def test_installed_indices_count_in_sensors(rng):

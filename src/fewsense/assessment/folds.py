@@ -25,17 +25,28 @@ UNTIMED_BLOCKS = 15
 MOST_HELD_OUT = 200
 
 
-def fold_numbers(count: int, times: Vector | None, groups: Array | None) -> Indices:
-    """Return each sample's fold: whole groups, or contiguous blocks."""
+def fold_numbers(coefficients: Matrix, timed: bool, groups: Array | None) -> Indices:
+    """Return each sample's fold: whole groups, or contiguous blocks.
+
+    Without times, a copy of a snapshot stays with it, or it would be tested on itself.
+    """
     if groups is not None:
-        _, first, numbers = np.unique(groups, return_index=True, return_inverse=True)
-        if len(first) < 2:
+        numbers = _numbered(groups)
+        if not numbers.any():
             raise FewsenseError("groups names a single run, so none can be held out. Leave it out.")
-        return np.argsort(np.argsort(first))[numbers] % FOLDS
-    # Times that start again are several runs, which stay in their order; shuffled ones are sorted.
-    shuffled = times is not None and np.mean(np.diff(times) > 0) < 0.75
-    ranks = np.argsort(np.argsort(times, kind="stable")) if shuffled else np.arange(count)  # type: ignore[arg-type]
-    return ranks * min(UNTIMED_BLOCKS if times is None else FOLDS, count) // count % FOLDS
+        return numbers % FOLDS
+    leading = coefficients[:, :8]
+    numbers = (
+        np.arange(len(leading)) if timed else _numbered((leading / leading.std()).round(6) + 0)
+    )
+    count = numbers.max() + 1
+    return numbers * min(FOLDS if timed else UNTIMED_BLOCKS, count) // count % FOLDS
+
+
+def _numbered(labels: Array) -> Indices:
+    """Return a number for each distinct label, in the order of their first appearance."""
+    _, first, numbers = np.unique(labels, return_index=True, return_inverse=True, axis=0)
+    return np.argsort(np.argsort(first))[numbers.ravel()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +69,13 @@ class Training:
     """The snapshots, their basis and their coefficients.
 
     Attributes:
+        order: the snapshots in the order of time, which is that of everything else here.
         linked: whether each sample follows the one before it, at the usual time step.
         numbers: each sample's fold.
     """
 
     snapshots: Snapshots
+    order: Indices
     basis: Basis
     coefficients: Matrix
     linked: Mask
@@ -135,7 +148,7 @@ class Sketch:
         self.weights[rows[: len(targets)]] = targets.matrix.data**2
         self.space = Space(space.embed(positions), self.weights)
         reader = Sensors(space, matrix, positions)
-        self.values = np.nan_to_num(reader.read(training.snapshots))
+        self.values = np.nan_to_num(reader.read(training.snapshots))[training.order]
         self._unexplained = matrix.power(2) @ training.unexplained
         self.basis = self._basis(full, reader.apply(full.modes), reader.apply(full.mean[None])[0])
         reads = selection(rows[len(targets) :], len(positions), sensors.taken.astype(float))

@@ -1,5 +1,6 @@
 """The default estimator: screen the readings, blend the decoders, and calibrate the error bars."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +19,13 @@ from fewsense.parallel import BLOCK_VALUES, for_blocks, one_blas_thread, spans
 from fewsense.priors import Prior
 from fewsense.records import stored
 from fewsense.sensors import Sensors
+
+# A series of this many samples gets a warning if its misfit is this many times the usual one.
+MANY, LOUD = 20, 3.0
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +85,11 @@ class Blend:
         if self.decoders.plain is not self.linear:
             kriged = self.decoders.plain.complete(rows)[1]
         opinions = {LINEAR: Opinion(kriged, misfit)} | self._opinions(rows, kriged, times, memory)
+        if len(misfit) >= MANY and np.median(misfit) > LOUD * self.usual_misfit:
+            _warn(
+                "Most of these readings fit the model far worse than its held-out snapshots did. "
+                "Check their units, their noise and the sensors' order, or fit again on newer data."
+            )
         unfamiliar = misfit > self.limits[LINEAR]
         if NONLINEAR in opinions:
             strangeness = opinions[NONLINEAR].strangeness
@@ -115,13 +128,21 @@ class Blend:
             memory.time = np.nan
         if decoders.dynamics is None or self.cadence is None or times is None or not len(times):
             return opinions
-        linked = self.cadence.linked(times, np.nan if memory is None else memory.time)
+        order = self.cadence.order(times) if memory is None else np.arange(len(times))
+        linked = self.cadence.linked(times[order], np.nan if memory is None else memory.time)
         if memory is not None:
             memory.time = float(times[-1])
         if memory is not None or linked.any():
             with one_blas_thread():
-                timed = decoders.timed(centred, linked, kriged, memory, smooth=memory is None)
-            opinions[SMOOTHED if memory is None else FILTERED] = timed
+                timed = decoders.timed(
+                    centred[order], linked, kriged[order], memory, memory is None
+                )
+            opinions[SMOOTHED if memory is None else FILTERED] = timed[np.argsort(order)]
+        elif len(times) >= MANY:
+            _warn(
+                f"No two samples are one training step ({self.cadence.step:g}, in seconds for "
+                "dates) apart, so each is rebuilt alone. Check the times and their unit."
+            )
         return opinions
 
     def _verdict(self, opinions: dict[str, Opinion], present: Mask) -> _Verdict:

@@ -14,6 +14,7 @@ from fewsense.estimation.estimate import patterns
 MOST_FAULTY = 0.25
 # How often a sample that is merely loud all over may pass for one with a faulty sensor.
 FALSE_ALARMS = 0.005
+MOST_CONTRAST = 40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +50,33 @@ class Screen:
 
         `sizes` is the usual size of each residual, and `limit` how many of those make a fault.
         """
-        sites = centred.shape[1] // self.width
-        flags = np.zeros((len(centred), sites), bool)
-        open_ = np.flatnonzero((np.abs(residuals) > limit * sizes).any(axis=1))
-        trial, residuals = centred[open_], residuals[open_]
-        left_out, least = np.zeros((len(open_), sites), bool), np.full(len(open_), np.inf)
+        flags = np.zeros((len(centred), centred.shape[1] // self.width), bool)
+        # Two sensors that fail alike vouch for each other, and the blame falls on a neighbour. The
+        # first round therefore goes by each reading's distance from its own usual range.
+        for by_range in (True, False):
+            doubted = (np.abs(residuals) > limit * sizes).any(axis=1) & ~flags.any(axis=1)
+            if by_range:
+                doubted &= (np.square(centred) > limit**2 * np.diagonal(self.covariance)).any(
+                    axis=1
+                )
+            if doubted.any():
+                flags[doubted] = self._weeded(centred[doubted], sizes, limit, by_range)
+        return flags
+
+    def _weeded(self, trial: Matrix, sizes: Vector, limit: float, by_range: bool) -> Mask:
+        """Leave out the worst site of each sample until the others agree."""
+        sites, residuals = trial.shape[1] // self.width, self.misfits(trial)[0]
+        flags, left_out = np.zeros((2, len(trial), sites), bool)
+        open_, least = np.arange(len(trial)), np.full(len(trial), np.inf)
         for _ in range(max(int(MOST_FAULTY * sites), 1)):
-            if not len(open_):
-                break
+            if by_range:
+                residuals = np.nan_to_num(trial) / np.sqrt(np.diagonal(self.covariance))
             # The plain residual names the site whose loss explains the most.
             worst = np.square(residuals).reshape(-1, sites, self.width).sum(axis=2).argmax(axis=1)
-            rows = np.arange(len(open_))
-            scaled = np.abs(residuals / sizes).reshape(-1, sites, self.width)
-            least = np.minimum(least, scaled[rows, worst].max(axis=1))
+            rows, scaled = np.arange(len(open_)), np.abs(residuals / sizes)
+            least = np.minimum(
+                least, scaled.reshape(-1, sites, self.width)[rows, worst].max(axis=1)
+            )
             left_out[rows, worst] = True
             trial.reshape(-1, sites, self.width)[rows, worst] = np.nan
             residuals, _ = self.misfits(trial)
@@ -69,9 +84,12 @@ class Screen:
             typical = np.sqrt(np.square(scaled).sum(axis=1) / np.maximum(others, 1))
             agree = scaled.max(axis=1) <= limit
             # The others tell how loud the sample is, the more surely the more they are.
-            contrast = stdtrit(np.maximum(others, 1), 1 - FALSE_ALARMS / (2 * centred.shape[1]))
-            faulty = agree & (others > 0) & (least > np.maximum(limit, contrast * typical))
+            contrast = stdtrit(np.maximum(others, 1), 1 - FALSE_ALARMS / (2 * trial.shape[1]))
+            bar = np.maximum(limit, np.minimum(contrast, MOST_CONTRAST) * typical)
+            faulty = agree & (others > 0) & (least > bar)
             flags[open_[faulty]] = left_out[faulty]
+            if agree.all():
+                break
             open_, trial, residuals = open_[~agree], trial[~agree], residuals[~agree]
             left_out, least = left_out[~agree], least[~agree]
         return flags

@@ -18,6 +18,10 @@ SETTLED = 1e-5
 STRETCH, LOOK_AHEAD = 2000, 200
 # How much of the last sample's strangeness stays with the next.
 PERSISTENCE = 0.6
+# A sample whose squared innovation is past this, plus as much for each reading, breaks the series.
+BREAK, BREAK_PER_READING = 25.0, 5.0
+# The short stretches between frequent breaks fit any dynamics, so a break casts this much doubt.
+AFTER_BREAK = 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,7 @@ class Kalman:
     ) -> Opinion:
         """Return the coefficients, as a correction to zero; NaN marks a missing reading."""
         memory, count = memory or Memory(), len(centred)
+        in_step, linked = linked, linked.copy()
         coefficients = np.empty((count, len(self.system.observed)))
         strangeness, doubt, unknown = np.empty((3, count))
         for span in spans(count, STRETCH):
@@ -73,11 +78,14 @@ class Kalman:
             covariances = [step.after for step in steps]
             if smooth:
                 ahead = slice(span.stop, span.stop + LOOK_AHEAD)
-                later = self._filter(centred[ahead], linked[ahead], Memory(**vars(memory)))
-                links = np.append(linked[span.start + 1 : ahead.stop], False)
+                coming = linked[ahead].copy()
+                later = self._filter(centred[ahead], coming, Memory(**vars(memory)))
+                links = np.r_[linked[span][1:], coming, False]
                 shifts, covariances = self._smooth(steps + later[0], pulls + later[3], links)
                 states = states + shifts[: len(steps)]
-                surprises = _spread_back(np.append(surprises, later[2]), links)
+                surprises = _spread_back(
+                    np.append(surprises, later[2]), in_step[span.start + 1 : ahead.stop]
+                )
             strangeness[span] = surprises[: len(steps)]
             coefficients[span] = self._coefficients(centred[span], steps, states)
             doubt[span], unknown[span] = self._doubts(steps, covariances)
@@ -87,28 +95,44 @@ class Kalman:
     def _filter(
         self, centred: Matrix, linked: Mask, memory: Memory
     ) -> tuple[list[_Step], Matrix, Vector, list[Vector]]:
-        """Return each sample's step, state, running surprise and weighted innovation."""
-        dynamics, steps, pulls = self.dynamics, [], []
-        states, surprises = np.empty((len(centred), len(dynamics.sizes))), np.empty(len(centred))
+        """Return each sample's step, state, running surprise and weighted innovation.
+
+        A spike or a change of regime would be carried far in both directions, so `linked` is cut
+        on both sides of a sample that the past does not explain.
+        """
+        steps, pulls = [], []
+        states, surprises = (
+            np.empty((len(centred), len(self.dynamics.sizes))),
+            np.empty(len(centred)),
+        )
         for index, (row, present) in enumerate(zip(centred, ~np.isnan(centred), strict=True)):
-            view, last = self._view(present, memory), memory.step
-            if linked[index] and last is not None and memory.state is not None:
-                state = memory.state @ dynamics.transition + dynamics.drift
-                same = last.view is view and last.following is last.before
-                step = last if same else self._step(view, last.following)
-            else:
-                state, memory.surprise = np.zeros(len(dynamics.sizes)), 1.0
-                step = self._step(view, np.eye(len(state)))
-            innovation = view.white @ row[present] - view.observed @ state
+            view = self._view(present, memory)
+            white = view.white @ row[present]
+            memory.surprise = memory.surprise if linked[index] else 1.0
+            linked[index] &= memory.state is not None
+            state, step = self._predicted(view, memory, linked[index])
+            innovation = white - view.observed @ state
             pull = step.precision @ innovation
+            broken = linked[index] and innovation @ pull > BREAK + BREAK_PER_READING * len(pull)
+            if broken:
+                linked[index], (state, step) = False, self._predicted(view, memory, False)
+                innovation, pull, memory.surprise = white, step.precision @ white, AFTER_BREAK
             if len(pull):
                 surprise = float(innovation @ pull) / len(pull)
                 memory.surprise = PERSISTENCE * memory.surprise + (1 - PERSISTENCE) * surprise
-            memory.state, memory.step = state + step.gain @ innovation, step
-            states[index], surprises[index] = memory.state, memory.surprise
+            states[index], surprises[index] = state + step.gain @ innovation, memory.surprise
+            memory.state, memory.step = None if broken else states[index].copy(), step
             steps.append(step)
             pulls.append(pull)
         return steps, states, surprises, pulls
+
+    def _predicted(self, view: _View, memory: Memory, linked: bool) -> tuple[Vector, _Step]:
+        dynamics, last = self.dynamics, memory.step
+        if not linked or last is None or memory.state is None:
+            return np.zeros(len(dynamics.sizes)), self._step(view, np.eye(len(dynamics.sizes)))
+        same = last.view is view and last.following is last.before
+        step = last if same else self._step(view, last.following)
+        return memory.state @ dynamics.transition + dynamics.drift, step
 
     def _step(self, view: _View, before: Matrix) -> _Step:
         transition, cross = self.dynamics.transition, view.observed @ before

@@ -1,5 +1,6 @@
 """The linear estimate of any prior: kriging, gappy POD, Tikhonov and PBDW."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -42,7 +43,12 @@ class Estimator:
             raise FewsenseError(
                 f"Sensor {np.argmin(self.sensors.usable)} reads a masked point or none. Drop it."
             )
-        self._check_stable(self.system, "These sensors")
+        if self._is_unstable(self.system):
+            raise FewsenseError(
+                f"These sensors see only {self.system.rank} of the {len(self.prior.basis)} modes, "
+                "so β = 0 and the PBDW estimate is not unique. Use at most "
+                f"{self.system.rank} modes, or more sensors."
+            )
 
     def __call__(self, readings: Any, times: Vector | None = None) -> Estimate:
         """Rebuild ([samples,] sites[, width]) readings, in which NaN is a missing one."""
@@ -101,27 +107,34 @@ class Estimator:
             for present, group in patterns(~missing[gapped]):
                 samples = gapped[group]
                 known = centred[np.ix_(samples, present)]
-                coefficients[samples], absent = self._predict(present, known, int(samples[0]))
+                coefficients[samples], absent = self._predict(present, known)
                 centred[np.ix_(samples, ~present)] = absent
         return centred, coefficients
 
-    def _predict(self, present: Mask, known: Matrix, sample: int = 0) -> tuple[Matrix, Matrix]:
+    def _predict(self, present: Mask, known: Matrix) -> tuple[Matrix, Matrix]:
         """Return the coefficients and the other readings, from some centred readings."""
         system, some = self.system, self.system.only(present)
-        self._check_stable(some, f"The readings that sample {sample} has")
+        if self._is_unstable(some):
+            warnings.warn(
+                "Some samples lack so many readings that β = 0 for them. They get the likeliest "
+                "field that fits, for which PBDW's bound does not hold.",
+                UserWarning,
+                stacklevel=2,
+            )
         coefficients = known @ some.gain
         absent = coefficients @ system.observed[:, ~present]
         if system.residual is not None:
             absent += some.misfit(known, coefficients) @ system.residual[np.ix_(present, ~present)]
         return coefficients, absent
 
-    def _check_stable(self, system: System, subject: str) -> None:
-        modes = len(self.prior.basis)
-        if self.prior.variances is None and self.prior.residual is not None and system.rank < modes:
-            raise FewsenseError(
-                f"{subject} see only {system.rank} of the {modes} modes, so β = 0 and the PBDW "
-                f"estimate is not unique. Use at most {system.rank} modes, or more sensors."
-            )
+    def _is_unstable(self, system: System) -> bool:
+        """Return whether this is PBDW with β = 0."""
+        prior = self.prior
+        return (
+            prior.variances is None
+            and prior.residual is not None
+            and system.rank < len(prior.basis)
+        )
 
     @cached_property
     def _silent(self) -> Any:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fewsense.arrays import Matrix, Vector
+from fewsense.arrays import Indices, Matrix, Vector
 
 NONLINEAR, SMOOTHED, FILTERED = "nonlinear", "smoothed", "filtered"
 
@@ -23,3 +23,6 @@ class Opinion:
     strangeness: Vector
     doubt: Vector | None = None
     unknown: Vector | None = None
+
+    def __getitem__(self, samples: Indices) -> "Opinion":
+        return Opinion(*(None if each is None else each[samples] for each in vars(self).values()))  # type: ignore[arg-type]

@@ -19,8 +19,8 @@ from fewsense.estimation.estimate import Rebuilder
 from fewsense.estimation.linear import Estimator
 from fewsense.estimation.sparse import L1
 from fewsense.estimation.tikhonov import tikhonov_from_examples
+from fewsense.fitting.examples import Examples
 from fewsense.fitting.modes import Modes
-from fewsense.fitting.noise import Noise
 from fewsense.fitting.options import GAUSSIAN_PLACEMENTS, Averages, Gappy, Options
 from fewsense.fitting.search import Search
 from fewsense.fitting.validated import Design
@@ -32,7 +32,7 @@ from fewsense.sensors import Sensors
 from fewsense.snapshots import Snapshots
 
 
-def classic_design(search: Search, modes: Modes, noise: Noise) -> Design:
+def classic_design(search: Search, modes: Modes) -> Design:
     """Return the layout and the estimator named."""
     options, sites = search.options, search.sites
     gaussian = options.criterion in GAUSSIAN_PLACEMENTS
@@ -41,7 +41,7 @@ def classic_design(search: Search, modes: Modes, noise: Noise) -> Design:
     else:
         prior = Prior.gappy(modes.chosen)
     chosen = search(prior, search.count, modes.leading)
-    levels = noise.of(sites, chosen, search.examples.layout.stations)
+    levels = sites.levels(chosen)
     make = {"gappy": _gappy, "l1": _sparse, "pbdw": _pbdw}[options.method]
     estimator, note = make(modes, sites.candidates[chosen], levels)
     notes = (f"Estimator: {note}. It gives no error bars.",)
@@ -70,11 +70,14 @@ def _doubts(estimator: Rebuilder, modes: Modes) -> tuple[str, ...]:
     return (doubt,)
 
 
-def with_best_radius(options: Options, modes: Modes) -> tuple[Options, tuple[str, ...]]:
+def with_best_radius(options: Options, examples: Examples) -> tuple[Options, tuple[str, ...]]:
     """Return the options with one radius in place of several: the one with the largest β."""
     averages = options.candidates
     if not isinstance(averages, Averages) or np.ndim(averages.radius) == 0:
         return options, ()
+    modes = Modes(
+        examples, options, options.sensors and options.sensors * examples.space.components
+    )
     count = options.sensors or 2 * modes.leading
     prior = Prior.gappy(modes.chosen)
     scan = scan_radius(

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from fewsense.arrays import Array, Vector, non_negative
+from fewsense.arrays import Array, Mask, Vector, non_negative
 from fewsense.bases import Basis
 from fewsense.bases.pod import masked_examples
 from fewsense.bases.survey import GapsError, Survey, survey
@@ -20,6 +21,11 @@ from fewsense.labels import Layout, describe
 from fewsense.labels.times import seconds
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
+
+# How many snapshots are mixed into the error of a filled value.
+MIXED = 200
+# A variable of weight zero still needs its modes: sensors may read it, and it is rebuilt.
+LEAST_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +53,20 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
     layout, values = describe(snapshots, options.points)
     samples = layout.examples(snapshots)[1]
     times = samples.times() if options.times is None else seconds(options.times, values.samples)
+    groups = _groups(options.groups, samples.coords, values.samples)
     filled: tuple[str, ...] = ()
     try:
         space = _space(snapshots, layout, values, options)
         surveyed = survey(values, space, options.centred)
     except GapsError:
-        values, filled = _filled(layout, values, times, options.seed)
+        values, kept, filled = _filled(layout, values, times, options.seed)
+        times, groups = (None if each is None else each[kept] for each in (times, groups))
         space = _space(snapshots, layout, values, options)
         surveyed = survey(values, space, options.centred)
     fluctuations = surveyed.fluctuations(space)
     if not isinstance(options.basis, Basis):
         space = _scaled(space, layout, fluctuations, options.variable_weights)
     notes = _notes(layout, space, values.samples, fluctuations) + filled
-    groups = _groups(options.groups, samples.coords, values.samples)
     return Examples(layout, space, surveyed, fluctuations, times, groups, notes)
 
 
@@ -89,21 +96,32 @@ def _space(snapshots: Any, layout: Layout, values: Snapshots, options: Options) 
 
 def _filled(
     layout: Layout, values: Snapshots, times: Vector | None, seed: int
-) -> tuple[Snapshots, tuple[str, ...]]:
-    """Return the snapshots without gaps.
+) -> tuple[Snapshots, Mask, tuple[str, ...]]:
+    """Return the snapshots that have any values, without their gaps, and which those are.
 
-    Each filled value gets noise as large as its error, lest it make the field look predictable.
+    Filled values alone would make the field look too predictable. Each gets an error of its own
+    size, drawn from a random mixture of the snapshots so that it is as smooth as they are.
     """
-    space = layout.space(values, valid=values.counts() > 0)
-    found = fill_gaps(space, values.rows(), times, seed=seed)
-    rows = found.values + found.std * np.random.default_rng(seed).standard_normal(found.std.shape)
-    return Snapshots.split(rows, values.components), found.notes[:1]
+    space, rows = layout.space(values, valid=values.counts() > 0), values.rows()
+    kept = ~np.asarray(np.isnan(rows).all(axis=1))
+    found = fill_gaps(space, rows[kept], None if times is None else times[kept], seed=seed)
+    rows, shapes = found.values, found.values - found.values.mean(axis=0)
+    random, shapes = np.random.default_rng(seed), shapes[:: len(shapes) // MIXED + 1]
+    shapes /= np.linalg.norm(shapes, axis=0) + 1e-300
+    rows += found.std * (random.standard_normal((len(rows), len(shapes))) @ shapes)
+    empty = (f"Left out {np.sum(~kept)} snapshot(s) without any value.",) * (not kept.all())
+    return (
+        Snapshots.split(rows, values.components),
+        kept,
+        empty + found.notes[:1] * bool(np.nanmax(found.std)),
+    )
 
 
 def _scaled(space: Space, layout: Layout, fluctuations: Vector, weights: Any) -> Space:
     scales = per_variable(layout, weights, "variable_weights", np.ones(space.components))
     if space.components == 1:
         return space
+    scales = np.maximum(scales, LEAST_WEIGHT * scales.max())
     scales = scales / np.where(fluctuations > 0, fluctuations, np.inf) ** 2
     if not scales.any():
         raise FewsenseError(
@@ -126,10 +144,18 @@ def _groups(groups: Any, coords: dict[Any, Any], count: int) -> Array | None:
     return None if groups is None else np.asarray(groups).astype(str)
 
 
+def by_label(values: Any) -> Any:
+    """Return a Series or DataArray that is labelled with text as a mapping, and others as given."""
+    series = values.to_series() if isinstance(values, xr.DataArray) and values.ndim == 1 else values
+    labelled = isinstance(series, pd.Series) and series.index.dtype.kind == "O"
+    return series.to_dict() if labelled else values
+
+
 def per_variable(layout: Layout, given: Any, name: str, default: Vector) -> Vector:
     """Return a number for each component, from a sequence or from a mapping of some by name."""
     if given is None:
         return default
+    given = by_label(given)
     if not isinstance(given, Mapping):
         values = non_negative(given, name)
         if values.shape != default.shape:

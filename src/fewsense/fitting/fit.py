@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fewsense.arrays import Mask
+from fewsense.errors import FewsenseError, listed
 from fewsense.fitting.classic import classic_design, with_best_radius
 from fewsense.fitting.examples import read_examples
 from fewsense.fitting.modes import Modes
@@ -88,21 +89,20 @@ def fit(
     del arguments["snapshots"]
     options = Options(**arguments)
     examples = read_examples(snapshots, options)
-    existing = 0 if installed is None else len(installed) - drop
-    count = sensors if sensors is not None or target_error or until_beta else existing or None
-    known = count is not None and target_error is None
-    bases = Modes(examples, options, count * examples.space.components if known and count else None)
-    options, scanned = with_best_radius(options, bases)
-    levels = read_noise(noise, examples, count)
+    # A list of noise levels is for the sensors asked for, or else for those that are there.
+    count = sensors if sensors is not None or options.installed is None else len(options.installed)
+    levels = read_noise(noise, examples, None if target_error or until_beta else count)
+    options, scanned = with_best_radius(options, examples)
     search = Search(examples, options, read_sites(examples, options, levels))
+    bases = Modes(examples, options, search.readings)
     with warnings.catch_warnings(record=True) as caught:  # every search repeats the same ones
         warnings.simplefilter("always", UserWarning)
         if options.method not in VALIDATED:
-            design = classic_design(search, bases, levels)
+            design = classic_design(search, bases)
         elif target_error is None:
-            design = Validated(search, bases, levels).design(search.count)
+            design = Validated(search, bases).design(search.count)
         else:
-            design = fewest_sensors(Validated(search, bases, levels), target_error)
+            design = fewest_sensors(Validated(search, bases), target_error)
         model = _model(
             search, bases, design, (*examples.notes, *levels.notes, *scanned, *bases.notes)
         )
@@ -113,21 +113,18 @@ def fit(
 
 def error_curve(snapshots: Any, counts: Iterable[int], **options: Any) -> pd.DataFrame:
     """Return the held-out error that `fit` promises for each number of sensors."""
+    if options.get("estimator", "auto") not in VALIDATED:
+        raise FewsenseError(f"Only {listed(VALIDATED)} promise an error. Use one of those.")
     errors = {count: fit(snapshots, count, **options).expected_error for count in counts}
     return pd.DataFrame({"sensors": list(errors), "error": list(errors.values())})
 
 
 def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...]) -> Model:
     sites, options, layout = search.sites, search.options, search.examples.layout
-    names = sites.names(design.chosen, layout.stations)
-    if options.drop:  # the sensors keep the names that the whole network gave them
-        every = dict(
-            zip(
-                sites.installed.tolist(), sites.names(sites.installed, layout.stations), strict=True
-            )
-        )
-        names = tuple(every.pop(site) for site in design.chosen.tolist())
-        notes += (f"These sensors can go: {', '.join(every.values())}.",)
+    names = sites.names(design.chosen)
+    if options.drop:
+        spare = [name for name in sites.installed_names if name not in names]
+        notes += (f"These sensors can go: {', '.join(spare)}.",)
     return Model(
         layout,
         design.estimator,

@@ -152,7 +152,8 @@ class Modes:
             return None
         pivoted, values = options.criterion == "qr", int(examples.space.valid.sum())
         if options.method == "l1" and not pivoted and options.criterion in ("variance", "random"):
-            return min(self._cap, values) if options.basis in ("pod", "elm", "rbf") else None
+            stored = options.basis in ("pod", "elm", "rbf") or callable(options.basis)
+            return min(self.readings or self._cap, values) if stored else None
         if self.readings is None:
             if options.method in VALIDATED and options.criterion in GAUSSIAN_PLACEMENTS:
                 return min(self._cap, values) if not self.is_pod else 1

@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fewsense.arrays import Indices, Matrix, Vector, non_negative
-from fewsense.errors import FewsenseError, listed
-from fewsense.fitting.examples import Examples, amounts, per_variable
-
-if TYPE_CHECKING:
-    from fewsense.fitting.sites import Sites
+from fewsense.arrays import Vector, non_negative
+from fewsense.errors import FewsenseError
+from fewsense.fitting.examples import Examples, amounts, by_label, per_variable
 
 DEFAULT_SHARE = 0.01
 
@@ -22,7 +18,7 @@ class Noise:
     """Standard deviations.
 
     Attributes:
-        typical: one for each component. Placement uses these: it cannot know who goes where.
+        typical: one for each component. Placement uses these where it cannot know more.
         each: levels for single sensors, as an array in rank order or a mapping by name.
     """
 
@@ -30,29 +26,12 @@ class Noise:
     each: Any = None
     notes: tuple[str, ...] = ()
 
-    def of(self, sites: "Sites", chosen: Indices, stations: Any) -> Matrix:
-        """Return the (sensors, components) levels of a layout."""
-        if self.each is None:
-            return sites.noise[chosen]
-        each, names = self.each, sites.names(chosen, stations)
-        if isinstance(each, Mapping):
-            if set(map(str, each)) != set(names):
-                raise FewsenseError(
-                    f"noise names {listed(each)}, which are neither variables nor exactly the "
-                    f"sensors {listed(names)}. Name variables, or every sensor."
-                )
-            by_name = {str(name): level for name, level in each.items()}
-            each = np.array([by_name[name] for name in names]).reshape(len(names), -1)
-        return sites.candidates[chosen].noise_levels(each)
-
 
 def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
     """Return the noise given, with 1% of its variation for any variable that has none."""
     layout, width = examples.layout, examples.space.components
     default = DEFAULT_SHARE * examples.fluctuations
-    noise = (
-        noise.to_dict() if isinstance(noise, pd.Series) and noise.index.dtype.kind == "O" else noise
-    )
+    noise = by_label(noise)
     if noise is None or (isinstance(noise, Mapping) and _names_variables(noise, examples)):
         typical = per_variable(layout, noise, "noise", default)
         named = {c for key in noise or () for c in layout.components_named(key)}
@@ -63,11 +42,14 @@ def read_noise(noise: Any, examples: Examples, count: int | None) -> Noise:
     if shared and not (levels.shape == (width,) and count == width):
         typical = np.broadcast_to(levels.ravel(), width)
         return Noise(typical, None, (f"Noise: {amounts(layout, typical)}.",))
-    fits = levels.shape[1:] in ((), (1,), (width,)) and count in (None, len(levels))
-    if not fits and not isinstance(noise, Mapping):
+    if count not in (None, len(levels)) and not isinstance(noise, Mapping):
         raise FewsenseError(
             f"noise has shape {levels.shape}. Give one number, or one for each of the {count} "
             f"sensors or {width} variable(s)."
+        )
+    if levels.shape[1:] not in ((), (1,), (width,)):
+        raise FewsenseError(
+            f"Give each sensor one noise level, or one for each of {width} variables."
         )
     typical = np.broadcast_to(np.median(levels, axis=0), width)
     note = f"Noise for each sensor, typically {amounts(layout, typical)}."

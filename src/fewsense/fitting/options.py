@@ -1,8 +1,11 @@
 """The settings of one fit, and the small objects that users configure it with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from fewsense.arrays import non_negative, whole_number
 from fewsense.bases import Basis
@@ -75,6 +78,16 @@ class Options:
     seed: int
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "installed", _listed_sensors(self.installed))
+        object.__setattr__(
+            self, "constraints", () if self.constraints is None else self.constraints
+        )
+        kinds = [self.kinds] if isinstance(self.kinds, Kind) else self.kinds or ()
+        object.__setattr__(self, "kinds", tuple(kinds))
+        if not all(isinstance(kind, Kind) for kind in self.kinds):
+            raise FewsenseError("kinds is a list of fs.Kind(name, variables, noise, cost).")
+        if isinstance(self.placement, type):
+            raise FewsenseError(f"Call the placement to configure it: {self.placement.__name__}().")
         if not isinstance(self.estimator, Gappy | L1) and self.estimator not in ESTIMATORS:
             raise unknown("estimator", self.estimator, ESTIMATORS)
         if self.sensors is not None:
@@ -112,3 +125,18 @@ class Options:
         if isinstance(self.basis, Basis):
             return self.method != "l1" or bool(self.basis.mean.any())
         return self.method != "l1" or self.basis not in ("fourier", "cosine", "wavelet", "rbf")
+
+
+def _listed_sensors(installed: Any) -> Any:
+    """Return installed sensors as a table or an array with one entry for each, or None."""
+    if isinstance(installed, Mapping | pd.DataFrame):
+        installed = pd.DataFrame(installed)
+    elif installed is not None:
+        try:
+            installed = np.atleast_1d(
+                sorted(installed) if isinstance(installed, set) else installed
+            )
+        except ValueError as error:
+            raise FewsenseError("Give every installed sensor the same coordinates.") from error
+        installed = np.flatnonzero(installed) if installed.dtype == bool else installed
+    return installed if installed is not None and len(installed) else None

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fewsense.arrays import Indices, Matrix
 from fewsense.assessment.folds import Training
@@ -62,6 +63,17 @@ class Search:
                 "a Budget or installed sensors."
             )
         return installed
+
+    @property
+    def readings(self) -> int | None:
+        """The fewest readings that the layout will give, where that is known before the search."""
+        if self.count is None or self.options.target_error is not None:
+            return None
+        candidates = self.sites.candidates
+        taken = (
+            candidates.taken.reshape(-1, candidates.width).sum(axis=1) if self.sites.kinds else None
+        )
+        return self.count * (candidates.width if taken is None else int(taken[taken > 0].min()))
 
     @cached_property
     def quantities(self) -> Sensors | None:
@@ -158,6 +170,8 @@ class Search:
             return replace(self.quantities, matrix=matrix.tocsr())
         if aim is None:
             return None
+        if isinstance(aim, pd.Series):
+            aim = self.examples.layout.per_point(aim, "aim")
         inside = region_mask(aim, space)[:, None] & space.valid
         if not inside.any():
             raise FewsenseError("The region to aim at holds no point with values. Check it.")

@@ -8,16 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from fewsense.arrays import Indices, Matrix, Vector, non_negative
-from fewsense.errors import FewsenseError, listed, unknown
+from fewsense.errors import FewsenseError, listed
 from fewsense.fitting.examples import Examples
+from fewsense.fitting.installed import installed_kinds, installed_names, with_installed
 from fewsense.fitting.noise import Noise
 from fewsense.fitting.options import Averages, Kind, Options
-from fewsense.placement.alignment import home_points, matches
+from fewsense.placement.alignment import home_points
 from fewsense.placement.constraints import Budget, Spacing, by_labels, extra_positions, site_costs
-from fewsense.placement.regions import Positions
 from fewsense.placement.rules import checked
 from fewsense.sensors import Sensors
-from fewsense.sensors.sensors import site_indices
 from fewsense.space import Space
 
 
@@ -27,9 +26,11 @@ class Sites:
 
     Attributes:
         noise: (candidates, components) standard deviations.
-        installed: the candidates that are already there, and `installed_names` any names given.
+        installed: the candidates that are already there, and `installed_names` their names.
         kinds: the kinds' names; candidates come in one equal block for each.
         constraints: the user's, with the kinds' prices added to any budget.
+        stations: the points' own names, if they have any.
+        by_rank: noise for sensors that are only known once they are ranked.
     """
 
     candidates: Sensors
@@ -38,28 +39,71 @@ class Sites:
     installed_names: tuple[str, ...]
     kinds: tuple[str, ...]
     constraints: tuple[Any, ...]
+    stations: Any
+    by_rank: Any = None
 
     def kinds_of(self, chosen: Indices) -> tuple[str, ...]:
         """Return the kind of each chosen candidate, if there are kinds."""
         each = len(self.candidates) // max(len(self.kinds), 1)
         return tuple(self.kinds[site // each] for site in chosen) if self.kinds else ()
 
-    def names(self, chosen: Indices, stations: Any) -> tuple[str, ...]:
+    def names(self, chosen: Indices) -> tuple[str, ...]:
         """Return the names given, the stations' own, or s01, s02, … by rank."""
         given = dict(zip(self.installed.tolist(), self.installed_names, strict=False))
-        sensors, digits = self.candidates[chosen], max(len(str(len(chosen))), 2)
-        points = home_points(sensors)
-        on_station = (sensors.positions == sensors.space.points[points]).all(axis=1)
-        names: list[str] = []
+        digits, own, names = max(len(str(len(chosen))), 2), self._stations(chosen), list[str]()
         for rank, site in enumerate(chosen.tolist()):
-            name = given.get(site)
-            if name is None:
-                own = stations is not None and on_station[rank]
-                name = str(stations[points[rank]]) if own else f"s{rank + 1:0{digits}}"
-                while name in names or name in given.values():
-                    name += "b"
+            name = given.get(site) or own[rank] or f"s{rank + 1:0{digits}}"
+            while site not in given and (name in names or name in given.values()):
+                name += "b"
             names.append(name)
         return tuple(names)
+
+    def levels(self, chosen: Indices) -> Matrix:
+        """Return the (sensors, components) noise of a layout."""
+        each = self.by_rank
+        if each is None:
+            return self.noise[chosen]
+        if isinstance(each, Mapping):
+            if set(each) != set(names := self.names(chosen)):
+                raise FewsenseError(
+                    f"noise names {listed(each)}. Name variables, installed sensors or stations, "
+                    f"or else every sensor: {listed(names)}."
+                )
+            each = np.array([each[name] for name in names]).reshape(len(names), -1)
+        return self.candidates[chosen].noise_levels(each)
+
+    def with_noise(self, each: Any) -> "Sites":
+        """Return the sites with noise for single sensors; placement uses that of known places."""
+        if each is None:
+            return self
+        if not isinstance(each, Mapping):
+            if len(each) != len(self.installed):
+                return replace(self, by_rank=each)
+            each = dict(
+                zip(
+                    self.installed_names,
+                    self.candidates[self.installed].noise_levels(each),
+                    strict=True,
+                )
+            )
+        each = {str(name): level for name, level in each.items()}
+        known = np.array(self._stations(np.arange(len(self.candidates))), dtype=object)
+        known[self.installed] = self.installed_names
+        if not set(each) <= set(known):
+            return replace(self, by_rank=each)
+        noise = self.noise.copy()
+        for name, level in each.items():
+            noise[known == name] = level
+        return replace(self, noise=noise)
+
+    def _stations(self, sites: Indices) -> list[str]:
+        """Return the name of the station that each site is at, or ""."""
+        if self.stations is None:
+            return [""] * len(sites)
+        sensors = self.candidates[sites]
+        points = home_points(sensors)
+        there = (sensors.positions == sensors.space.points[points]).all(axis=1)
+        return list(np.where(there, self.stations[points], "").tolist())
 
 
 def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
@@ -73,30 +117,47 @@ def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
             "Spacing needs the stations' coordinates. Give them with points= or --stations."
         )
     places = _dictionary(space, options.candidates)
+    if not options.kinds and not places.usable.any():
+        raise FewsenseError(
+            "No point has values of every variable, as one probe would need. Give a kind of "
+            "sensor for each variable, with kinds=."
+        )
     if len(listed_positions := extra_positions(space, constraints)):
         places = places.union(_located(space, options.candidates, listed_positions))
-    places, installed = _with_installed(places, options, examples)
-    table = options.installed if hasattr(options.installed, "keys") else {}
-    names = tuple(map(str, table["name"])) if "name" in table else ()
-    if len(set(names)) < len(names):
-        raise FewsenseError("Two installed sensors have the same name. Rename one.")
-    if not options.kinds:
-        levels = noise.typical[None] if places.width == space.components else noise.typical.mean()
-        return Sites(places, places.noise_levels(levels), installed, names, (), constraints)
-    kinds = list(options.kinds)
+    places, installed = with_installed(places, options, examples, _located)
+    levels = noise.typical[None] if places.width == space.components else noise.typical.mean()
+    sites = Sites(
+        places, places.noise_levels(levels), installed, (), (), constraints, layout.stations
+    )
+    if options.kinds:
+        sites = _with_kinds(sites, examples, options, noise)
+    names = installed_names(options.installed) or sites.names(sites.installed)
+    return replace(sites, installed_names=names).with_noise(noise.each)
+
+
+def _with_kinds(sites: Sites, examples: Examples, options: Options, noise: Noise) -> Sites:
+    """Return a copy of every candidate for each kind."""
+    kinds, places = options.kinds, sites.candidates
     labels = [kind.name for kind in kinds]
-    if len(set(labels)) < len(labels) or places.width != space.components:
+    if len(set(labels)) < len(labels) or places.width != examples.space.components:
         raise FewsenseError("Kinds need distinct names, and candidates that read every variable.")
     first, *others = (_of_kind(places, examples, kind) for kind in kinds)
-    levels = np.repeat([_kind_noise(examples, kind, noise) for kind in kinds], len(places), axis=0)
-    installed = installed + len(places) * _installed_kinds(table, labels, len(installed))
     prices = non_negative([kind.cost for kind in kinds], "A kind's cost")
     priced = tuple(
         replace(each, costs=np.add.outer(prices, site_costs(each.costs, places)).ravel())
         if isinstance(each, Budget) else each
-        for each in constraints
+        for each in sites.constraints
     )  # fmt: skip
-    return Sites(first.union(*others), levels, installed, names, tuple(labels), priced)
+    return replace(
+        sites,
+        candidates=first.union(*others),
+        noise=np.repeat(
+            [_kind_noise(examples, kind, noise) for kind in kinds], len(places), axis=0
+        ),
+        installed=sites.installed + len(places) * installed_kinds(options.installed, labels),
+        kinds=tuple(labels),
+        constraints=priced,
+    )
 
 
 def _dictionary(space: Space, candidates: Any) -> Sensors:
@@ -122,45 +183,6 @@ def _located(space: Space, candidates: Any, positions: Matrix) -> Sensors:
     if isinstance(candidates, Averages):
         return _dictionary(space, replace(candidates, centres=positions))
     return Sensors.at(space, positions)
-
-
-def _with_installed(
-    places: Sensors, options: Options, examples: Examples
-) -> tuple[Sensors, Indices]:
-    given, space, stations = options.installed, examples.space, examples.layout.stations
-    if given is None or not len(given):
-        return places, np.empty(0, np.intp)
-    if not hasattr(given, "keys"):
-        given = np.asarray(given)
-        if given.dtype.kind in "UO" and stations is not None:
-            known = {name: point for point, name in enumerate(stations)}
-            if strangers := [name for name in given if name not in known]:
-                raise FewsenseError(f"There is no station {listed(strangers)} to be installed.")
-            given = np.array([known[name] for name in given])
-        if given.ndim == 1 and given.dtype.kind in "iu":
-            points = site_indices(given, len(space.points), "point")
-            if options.candidates is None:
-                return places, points
-            given = space.points[points]
-        elif given.ndim == 1 and len(given) == len(space.names) > 1:
-            given = given[None]
-    positions = Positions(given if hasattr(given, "keys") else given.astype(float)).located(space)
-    nearest, same = matches(space, places.positions, positions)
-    if not same.all():
-        nearest[~same] = len(places) + np.arange(np.count_nonzero(~same))
-        places = places.union(_located(space, options.candidates, positions[~same]))
-    return places, nearest
-
-
-def _installed_kinds(table: Any, labels: list[str], count: int) -> Indices:
-    if "kind" not in table:
-        if count and len(labels) > 1:
-            raise FewsenseError("With several kinds, installed needs a table with a column 'kind'.")
-        return np.zeros(count, np.intp)
-    for label in table["kind"]:
-        if label not in labels:
-            raise unknown("kind", label, labels)
-    return np.array([labels.index(label) for label in table["kind"]])
 
 
 def _read_by(examples: Examples, kind: Kind) -> list[int]:

@@ -1,11 +1,13 @@
 """The fewest sensors that reach a target error."""
 
 from dataclasses import replace
+from itertools import count as count_on
 
 import numpy as np
 
 from fewsense.errors import FewsenseError
 from fewsense.fitting.validated import Design, Validated
+from fewsense.placement.constraints import Quota
 from fewsense.progress import track
 
 # Without a cap on the sensors, the search looks no further than this many.
@@ -15,24 +17,37 @@ MOST_SENSORS = 256
 def fewest_sensors(validated: Validated, target: float) -> Design:
     """Return the smallest design whose promised error is within the target: double, then bisect."""
     search, errors = validated.search, dict[int, float]()
-    least = max(len(search.sites.installed), 1)
+    quotas = [each.at_least for each in search.sites.constraints if isinstance(each, Quota)]
+    least = max(len(search.sites.installed), *quotas, 1)
     sites = len(np.union1d(np.flatnonzero(search.open), search.sites.installed))
     most = min(search.count or max(MOST_SENSORS, least), sites)
-    short, enough, count = least - 1, None, min(max(least, 4), most)
-    for _ in track(range(2 * most.bit_length() + 2), "Finding the fewest sensors"):
-        design = validated.design(count)
+    # Every count up to `short` falls short, and none from `beyond` on is needed or possible.
+    short, beyond, enough, obstacle = least - 1, most + 1, None, None
+    for _ in track(count_on(), "Finding the fewest sensors"):
+        if beyond - short <= 1 or (enough is None and _has_levelled(errors)):
+            break
+        count = min(max(2 * short, 4), most) if beyond > most else (short + beyond) // 2
+        try:
+            design = validated.design(count)
+        except FewsenseError as error:
+            if not search.sites.constraints:
+                raise
+            too_few = count < sum(quotas) + len(search.sites.installed) and not errors
+            short, beyond, obstacle = *((count, beyond) if too_few else (short, count)), error
+            continue
         if design.validation is None:
             raise FewsenseError("target_error needs enough snapshots to hold some out. Give more.")
         errors[count] = design.validation.error
-        short, enough = (short, design) if errors[count] <= target else (count, enough)
-        if enough is None and (count == most or _has_levelled(errors)):
-            break
-        if enough is not None and len(enough.chosen) - short <= 1:
-            tried = ", ".join(f"{errors[count]:.3g} with {count}" for count in sorted(errors))
-            note = f"Errors met on the way to the target {target:g}: {tried}."
-            return replace(enough, notes=(*enough.notes, note))
-        count = min(2 * count, most) if enough is None else (short + len(enough.chosen)) // 2
-    raise _out_of_reach(target, errors)
+        if errors[count] <= target:
+            beyond, enough = count, design
+        else:
+            short = count
+    if enough is None:
+        raise obstacle if obstacle and not errors else _out_of_reach(target, errors, beyond <= most)
+    tried = ", ".join(f"{errors[count]:.3g} with {count}" for count in sorted(errors))
+    return replace(
+        enough, notes=(*enough.notes, f"Errors on the way to the target {target:g}: {tried}.")
+    )
 
 
 def _has_levelled(errors: dict[int, float]) -> bool:
@@ -41,10 +56,11 @@ def _has_levelled(errors: dict[int, float]) -> bool:
     return len(last) == 3 and max(errors) >= 32 and last[2] > 0.97 * last[1] > 0.97**2 * last[0]
 
 
-def _out_of_reach(target: float, errors: dict[int, float]) -> FewsenseError:
+def _out_of_reach(target: float, errors: dict[int, float], blocked: bool) -> FewsenseError:
     best = min(errors, key=errors.__getitem__)
+    end = "more gain nothing" if _has_levelled(errors) else "sensors= allows no more"
     return FewsenseError(
         f"The target error {target:g} is out of reach: the floor found is {errors[best]:.3g}, with "
-        f"{best} sensors, and up to {max(errors)} were tried. Raise the target or the cap "
-        "sensors=, or give more snapshots or quieter sensors."
+        f"{best} sensors. Past {max(errors)}, {'the constraints allow no more' if blocked else end}."
+        " Raise the target or that limit, or give more snapshots or quieter sensors."
     )

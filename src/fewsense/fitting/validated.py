@@ -17,7 +17,6 @@ from fewsense.estimation.estimate import Rebuilder
 from fewsense.estimation.linear import Estimator
 from fewsense.estimation.opinion import NONLINEAR, SMOOTHED
 from fewsense.fitting.modes import Modes
-from fewsense.fitting.noise import Noise
 from fewsense.fitting.search import Search
 from fewsense.model.validation import Validation
 from fewsense.placement.criteria import Hedged
@@ -51,7 +50,6 @@ class Validated:
 
     search: Search
     modes: Modes
-    noise: Noise
 
     def design(self, count: int | None) -> Design:
         """Return the design with this many sensors, or with as many as the search takes."""
@@ -87,15 +85,17 @@ class Validated:
     def training(self) -> Training:
         examples, options = self.search.examples, self.search.options
         snapshots, times, groups = examples.survey.snapshots, examples.times, examples.groups
-        linked = np.zeros(snapshots.samples, bool)
+        order, linked = np.arange(snapshots.samples), np.zeros(snapshots.samples, bool)
         if times is not None and self.cadence is not None:
-            linked = self.cadence.linked(times)
+            order = self.cadence.order(times) if groups is None else np.lexsort((times, groups))
+            linked = self.cadence.linked(times[order])
         if groups is not None:
+            groups = groups[order]
             linked[1:] &= groups[1:] == groups[:-1]
-        numbers = fold_numbers(snapshots.samples, times, groups)
-        basis, coefficients = self.modes.statistical, self.modes.coefficients
+        basis, coefficients = self.modes.statistical, self.modes.coefficients[order]
+        numbers = fold_numbers(coefficients, self.cadence is not None, groups)
         return Training(
-            snapshots, basis, coefficients, linked, numbers, options.centred, options.seed
+            snapshots, order, basis, coefficients, linked, numbers, options.centred, options.seed
         )
 
     @property
@@ -142,7 +142,7 @@ class Validated:
 
     def _tuning(self, chosen: Indices, localisation: Localisation | None) -> Tuning:
         sites, method = self.search.sites, self.search.options.method
-        noise = self.noise.of(sites, chosen, self.search.examples.layout.stations)
+        noise = sites.levels(chosen)
         tried = LEARNED.get(method, ())
         return Tuning(
             self.training, sites.candidates[chosen], noise, localisation, tried, method != "auto"
@@ -171,10 +171,8 @@ class Validated:
     def _unvalidated(self, prior: Prior, chosen: Indices) -> Design:
         if self.search.options.method not in ("auto", "kriging"):
             raise FewsenseError("Too few snapshots to tune this estimator. Give at least three.")
-        sites, stations = self.search.sites, self.search.examples.layout.stations
-        estimator = Estimator(
-            prior, sites.candidates[chosen], self.noise.of(sites, chosen, stations)
-        )
+        sites = self.search.sites
+        estimator = Estimator(prior, sites.candidates[chosen], sites.levels(chosen))
         note = "Kriging; with too few snapshots to hold any out, its error bars are unchecked."
         return Design(chosen, estimator, (note,))
 

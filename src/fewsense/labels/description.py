@@ -13,7 +13,7 @@ from fewsense.labels import geometry
 from fewsense.labels.containers import bare, fields_of, frame_array
 from fewsense.labels.geometry import Coordinate
 from fewsense.labels.layout import Layout, Variable
-from fewsense.labels.times import calendar_of, is_time
+from fewsense.labels.times import TIME_NAMES, calendar_of, is_time
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space, coordinates
 
@@ -72,6 +72,10 @@ def _of_labelled(data: pd.DataFrame | xr.DataArray | xr.Dataset, points: Any) ->
     if isinstance(data, pd.DataFrame):
         if isinstance(points, pd.DataFrame) and set(data.columns) <= set(points.index):
             points = points.loc[data.columns]
+        if clocks := [name for name in data if str(name).lower() in TIME_NAMES - {"t"}]:
+            raise FewsenseError(
+                f"The column {clocks[0]!r} would count as a station. Use .set_index({clocks[0]!r})."
+            )
         kind, data = "frame", frame_array(data, "point")
     arrays = [data] if isinstance(data, xr.DataArray) else fields_of(data)
     sample_dim, *dims = _dims_of(arrays, None if points is None else len(points))

@@ -60,13 +60,26 @@ class Channels:
             return self._from_array(readings)
         if isinstance(readings, Mapping):
             scalars = all(np.ndim(value) == 0 for value in readings.values())
+            if not scalars and len({np.shape(value) for value in readings.values()}) > 1:
+                raise FewsenseError("The sensors' readings differ in length. Pad them with NaN.")
             readings = pd.Series(dict(readings)) if scalars else pd.DataFrame(dict(readings))
         if isinstance(readings, pd.Series):
             values, _ = self._from_table(readings.to_frame().T)
             return values[0], Samples(self.layout.sample_dim, single=True)
         if isinstance(readings, pd.DataFrame):
             return self._from_table(readings)
-        return readings, Samples(self.layout.sample_dim)
+        return self._from_bare(readings), Samples(self.layout.sample_dim)
+
+    def _from_bare(self, readings: Any) -> Any:
+        """Let readings of mixed kinds come without the components that no sensor takes."""
+        shape = (len(self.names), len(self.layout.components))
+        if len(self.columns) == len(self.taken) or shape[1] == 1 or np.shape(readings) == shape:
+            return readings
+        if np.shape(readings)[-1:] != (len(self.columns),) or np.ndim(readings) > 2:
+            return readings
+        values = np.full((*np.shape(readings)[:-1], len(self.taken)), np.nan)
+        values[..., self.taken] = numbers(readings, "Readings")
+        return values.reshape(*values.shape[:-1], *shape)
 
     def _from_table(self, table: pd.DataFrame) -> tuple[Array, Samples]:
         headers = [":".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in table.columns]
@@ -81,7 +94,10 @@ class Channels:
         return values, _indexed(table, dim)
 
     def _stacked(self, readings: xr.Dataset) -> xr.DataArray:
-        components = self.layout.components
+        components, taken = self.layout.components, self.taken.reshape(len(self.names), -1)
+        unread = [name for name, rows in zip(components, taken.T, strict=True) if not rows.any()]
+        blank = next(iter(readings.values())).drop_attrs() * np.nan
+        readings = readings.assign({name: blank for name in unread if name not in readings})
         _order([str(name) for name in readings], components, "variable")
         for name, units in zip(components, self.layout.units, strict=True):
             check_units(readings[name], units)

@@ -105,9 +105,10 @@ class Conditioning:
         own, count = site_rows(site, self.width), len(self._whitener)
         known, self._undo = self._cross[:, own].T, None
         cross = self.covariance.rows(site) - known @ self._cross
-        values, vectors = np.linalg.eigh(cross[:, own])
-        least = max(1e-15 * float(np.abs(self.covariance.rows(site)[:, own]).max()), 1e-300)
-        white = vectors.T / np.sqrt(np.maximum(values, least))[:, None]
+        # A probe's components may differ in size by any factor.
+        sizes = np.sqrt(np.diagonal(self.covariance.rows(site)[:, own]).clip(1e-300))
+        values, vectors = np.linalg.eigh(cross[:, own] / sizes / sizes[:, None])
+        white = vectors.T / np.sqrt(np.maximum(values, 1e-15))[:, None] / sizes
         cross, carried = white @ cross, white @ self.columns(own).T
         overlap = self.along(carried)
         if count + self.width > len(self._store):

@@ -121,6 +121,8 @@ def place(
         raise FewsenseError("Nothing ends the search. Give a number of sensors, or until_beta.")
     if count is not None:
         whole_number(count, "The number of sensors", max(len(fixed), 1))
+    if count is not None and until_beta is not None:
+        count = min(count, int(candidates.usable.sum()))
     leading = len(prior.basis) if modes is None else whole_number(modes, "modes")
     levels = candidates.noise_levels(noise)
     problem = Problem(prior, candidates, levels, leading, rules.costs, aim, seed)
