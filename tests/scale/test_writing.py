@@ -79,7 +79,7 @@ def test_reconstruct_holds_only_a_batch(folder, rng, monkeypatch, output):
     written = read(folder / output)
     assert status == 0
     assert np.isfinite(written["u_std"][-1, -1, -1])
-    assert peak < written.nbytes / 4
+    assert peak < 0.7 * written["u"].nbytes
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
