@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fewsense.files.fields import open_fields as open_fields
     from fewsense.files.model_file import load as load
     from fewsense.files.model_file import save as save
+    from fewsense.files.output import write_fields as write_fields
     from fewsense.files.readings import read_readings as read_readings
     from fewsense.fitting.fill import fill as fill
     from fewsense.fitting.fit import error_curve as error_curve
@@ -76,6 +77,7 @@ _HOMES = {
     "scan_radius": "placement.radius",
     "stability": "priors.stability",
     "write_report": "report.page",
+    "write_fields": "files.output",
     "Prior": "priors",
     "Sensors": "sensors",
     "Space": "space",

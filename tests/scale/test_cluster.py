@@ -9,7 +9,6 @@ from stored import assert_same_model, shrink, weather
 
 import fewsense as fs
 from fewsense.cli import main
-from fewsense.cli.cluster import connections
 from fewsense.progress import listening
 from fewsense.snapshots import active_client, source, tiling
 
@@ -64,6 +63,12 @@ def test_more_snapshots_than_points(client, rng, monkeypatch):
     np.testing.assert_allclose(found.modes, expected.modes, atol=1e-10)
 
 
+def test_pbdw_is_evaluated_on_the_workers(client):
+    model = fs.fit(FIELDS[:, 3:], 6, modes=3, noise=0, estimator="pbdw", inner="h1")
+    expected = model.evaluate(FIELDS[:, 3:])
+    np.testing.assert_allclose(model.evaluate(FIELDS[:, 3:].chunk(time=20)), expected)
+
+
 def test_a_workers_complaint_reaches_the_user(client):
     broken = FIELDS.copy()
     broken[7, 20, 20] = np.inf
@@ -76,8 +81,7 @@ def test_the_command_line_uses_the_scheduler_and_lets_go(cluster, tmp_path):
         FIELDS[start : start + 20].to_netcdf(tmp_path / f"part{start}.nc")
     target, tasks = tmp_path / "m.fewsense", cluster.scheduler.n_tasks
     words = ["fit", f"{tmp_path}/*.nc", "--sensors", "4", "-o", str(target)]
-    with connections:
-        assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
+    assert main([*words, "--scheduler", cluster.scheduler_address]) == 0
     assert cluster.scheduler.n_tasks > tasks
     assert active_client() is None
     assert fs.load(target).points.tolist() == fs.fit(FIELDS, 4).points.tolist()

@@ -4,6 +4,7 @@ import tracemalloc
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from fields import smooth
 from stored import weather
@@ -11,6 +12,7 @@ from stored import weather
 import fewsense as fs
 from fewsense import memory
 from fewsense.bases import iteration, spectrum, survey
+from fewsense.labels import describe
 from fewsense.snapshots import Snapshots, tiling
 
 
@@ -113,3 +115,17 @@ def test_randomised_pod_warns_if_it_has_not_settled(rng, long_data, monkeypatch)
     monkeypatch.setattr(iteration, "MOST_PASSES", 2)
     with pytest.warns(UserWarning, match="not settled after 2 passes"):
         fs.bases.pod(rng.standard_normal((300, 300)), fs.Space(np.arange(300)), 10)
+
+
+def test_fit_and_fill_refuse_at_once(monkeypatch):
+    monkeypatch.setattr(memory, "limit", lambda: 4 * 10**9)
+    with pytest.raises(fs.FewsenseError, match="500 modes"):
+        fs.fit(unreadable(1000, 2_000_000), 500)
+    with pytest.raises(fs.FewsenseError, match="100 snapshots at once"):
+        fs.fill(unreadable(100, 2_000_000))
+
+
+def test_a_float32_table_is_not_copied(rng):
+    values = rng.random((20, 30), np.float32)
+    _, examples = describe(pd.DataFrame(values, copy=False))
+    assert np.shares_memory(examples.parts[0], values)

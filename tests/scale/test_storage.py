@@ -164,3 +164,17 @@ def test_no_room_for_the_temporary_copy(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     with pytest.raises(fs.FewsenseError, match=r"0\.5 MB.*TMPDIR"):
         fs.fit(Counted(FIELDS.values, CHUNKS["snapshots"]), 5)
+
+
+def test_evaluating_takes_two_passes(expected):
+    counted = Counted(FIELDS.values, CHUNKS["snapshots"])
+    expected[0].evaluate(counted)
+    assert counted.reads.max() == 2
+
+
+def test_components_of_a_stored_array_are_not_loaded(rng):
+    values, points = np.stack([FIELDS, FIELDS**2], -1).reshape(40, -1, 2), rng.random((3000, 2))
+    counted = Counted(values, (40, 200, 1))
+    model = fs.fit(counted, 3, points=points)
+    assert model.points.tolist() == fs.fit(values, 3, points=points).points.tolist()
+    assert counted.largest <= 4 * tiling.SLAB_VALUES

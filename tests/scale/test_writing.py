@@ -97,14 +97,11 @@ def test_earlier_outputs_stay_whole(folder, trouble):
     script = f"""{trouble}
 from fewsense.cli import main
 for words in {commands}:
-    try:
-        print(main(words))
-    except SystemExit as stop:
-        print(stop.code)
+    print(main(words))
 """
     before = contents()
     run = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
     assert run.stdout.split() == ["1" if trouble is FULL_DISK else "130"] * 3
-    assert run.stderr.count("Could not write") == 3 * (trouble is FULL_DISK)
+    assert run.stderr.count("Could not write" if trouble is FULL_DISK else "Interrupted") == 3
     assert "Traceback" not in run.stderr
     assert contents() == before

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from cyclopts import App
 
 from fewsense.cli import decoder, demo, fill, fit, inspect, report, simulate, study, use
+from fewsense.cli.cluster import connections
 from fewsense.cli.console import progress_bars, tell
 from fewsense.errors import FewsenseError
 
@@ -17,6 +18,7 @@ app = App(
     version=lambda: version("fewsense"),
     result_action="return_value",
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
@@ -41,12 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = tuple(sys.argv[1:] if arguments is None else arguments)
     fit.typed.set(words)
     try:
-        with progress_bars(), warnings.catch_warnings():
+        with connections, progress_bars(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell([str(message)])
             app(words)
     except (FewsenseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Earlier outputs are unchanged.", file=sys.stderr)
+        return 130
     except MemoryError as error:
         print(
             f"Error: out of memory ({error}). Use fewer samples, points or modes.", file=sys.stderr

@@ -14,7 +14,7 @@ from fewsense.bases import Basis
 from fewsense.bases.pod import masked_examples
 from fewsense.bases.survey import GapsError, Survey, survey
 from fewsense.errors import FewsenseError, listed
-from fewsense.estimation.filling.fill import fill_gaps
+from fewsense.estimation.filling.fill import FILL_COPIES, fill_gaps
 from fewsense.files.mesh import simplices
 from fewsense.fitting.options import Options
 from fewsense.labels import Layout, describe
@@ -51,6 +51,9 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
     if isinstance(options.weights, Mapping):
         raise FewsenseError("weights are for cells. Weigh variables with variable_weights={...}.")
     layout, values = describe(snapshots, options.points)
+    counts = [count for count in (options.sensors, options.modes) if isinstance(count, int)]
+    if isinstance(options.basis, str) and options.basis in ("pod", "elm"):
+        values.require_modes(min(max(counts, default=1), values.samples), copies=2)
     samples = layout.examples(snapshots)[1]
     times = samples.times() if options.times is None else seconds(options.times, values.samples)
     groups = _groups(options.groups, samples.coords, values.samples)
@@ -102,7 +105,8 @@ def _filled(
     Filled values alone would make the field look too predictable. Each gets an error of its own
     size, drawn from a random mixture of the snapshots so that it is as smooth as they are.
     """
-    space, rows = layout.space(values, valid=values.counts() > 0), values.rows()
+    rows = values.rows(copies=FILL_COPIES)
+    space = layout.space(values, valid=values.counts() > 0)
     kept = ~np.asarray(np.isnan(rows).all(axis=1))
     found = fill_gaps(space, rows[kept], None if times is None else times[kept], seed=seed)
     rows, shapes = found.values, found.values - found.values.mean(axis=0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fewsense.estimation.filling.fill import Filling, fill_gaps
+from fewsense.estimation.filling.fill import FILL_COPIES, Filling, fill_gaps
 from fewsense.labels import Layout, describe
 from fewsense.labels.layout import Samples
 from fewsense.labels.times import seconds
@@ -59,7 +59,7 @@ def fill(
     """
     layout, examples = describe(snapshots, points)
     samples = layout.examples(snapshots)[1]
-    values = examples.rows()
+    values = examples.rows(copies=FILL_COPIES)
     seen = ~np.isnan(values).all(axis=0).reshape(-1, examples.components)
     clock = samples.times() if times is None else seconds(times, len(values))
     space = layout.space(examples, valid=seen)

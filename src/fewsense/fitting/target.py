@@ -59,8 +59,9 @@ def _has_levelled(errors: dict[int, float]) -> bool:
 def _out_of_reach(target: float, errors: dict[int, float], blocked: bool) -> FewsenseError:
     best = min(errors, key=errors.__getitem__)
     end = "more gain nothing" if _has_levelled(errors) else "sensors= allows no more"
+    end = "the constraints allow no more" if blocked else end
     return FewsenseError(
         f"The target error {target:g} is out of reach: the floor found is {errors[best]:.3g}, with "
-        f"{best} sensors. Past {max(errors)}, {'the constraints allow no more' if blocked else end}."
+        f"{best} sensors. Past {max(errors)}, {end}."
         " Raise the target or that limit, or give more snapshots or quieter sensors."
     )

@@ -7,17 +7,21 @@ import pandas as pd
 import xarray as xr
 
 from fewsense.errors import FewsenseError, listed
+from fewsense.labels.lazy import deferred
+from fewsense.labels.matching import storage
 
 
 def bare(values: Any) -> Any:
     if isinstance(values, xr.Dataset):
         raise FewsenseError("This model was fitted on a bare array. Give it an array too.")
-    if isinstance(values, xr.DataArray | pd.DataFrame | pd.Series):
+    if isinstance(values, xr.DataArray):
+        return storage(values)
+    if isinstance(values, pd.DataFrame | pd.Series):
         return values.to_numpy()
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise FewsenseError(f"{values} is a path. Open it first, with fs.open_fields.")
     try:
-        return values if hasattr(values, "dtype") else np.asarray(values)
+        return deferred(values) if hasattr(values, "dtype") else np.asarray(values)
     except ValueError as error:
         raise FewsenseError(
             "The snapshots differ in shape. Put them on the same points."
@@ -55,5 +59,6 @@ def frame_array(frame: pd.DataFrame | pd.Series, dim: str) -> xr.DataArray:
         raise FewsenseError(
             f"Columns {listed(text)} are not numbers. Drop them or make them the index."
         )
-    values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    single = (frame.dtypes == np.float32).all()
+    values = frame.to_numpy() if single else frame.to_numpy(dtype=np.float64, na_value=np.nan)
     return xr.DataArray(values, [(frame.index.name or "sample", frame.index), (dim, frame.columns)])

@@ -1,6 +1,6 @@
 """The model that users hold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fewsense.arrays import Array, Indices, Mask, Vector
-from fewsense.assessment.metrics import scores
+from fewsense.assessment.metrics import scores_beside
 from fewsense.errors import FewsenseError
 from fewsense.estimation.blend import Blend
 from fewsense.estimation.estimate import Rebuilder
@@ -24,7 +24,6 @@ from fewsense.model.validation import Validation
 from fewsense.placement.place import Placement
 from fewsense.records import stored
 from fewsense.sensors import Sensors
-from fewsense.snapshots import Snapshots
 
 
 @stored("model")
@@ -181,8 +180,7 @@ class Model:
             raise FewsenseError("There are no fields to evaluate on. Check their selection.")
         clock = _times(times, samples, truth.samples)
         random = np.random.default_rng(seed) if noisy else None
-        own = scores(self.estimator, truth, clock, random)
-        others = [self._by_chance(sensors, truth, random) for sensors in self.chance]
+        own, others = scores_beside(self.estimator, self.linear, self.chance, truth, clock, random)
         table = {
             "error": own.error,
             "random_error": np.median(others, axis=0),
@@ -191,13 +189,6 @@ class Model:
             "coverage": own.coverage,
         }
         return pd.DataFrame(table, index=pd.Index(self.layout.components, name="variable"))
-
-    def _by_chance(self, sensors: Sensors, truth: Snapshots, random: Any) -> Vector:
-        try:
-            estimator = replace(self.linear, sensors=sensors)
-            return scores(estimator, truth, None, random, intervals=False).error
-        except FewsenseError:  # this layout cannot see every mode
-            return np.full(len(self.layout.components), np.inf)
 
     def __repr__(self) -> str:
         return as_text(self)

@@ -22,6 +22,8 @@ METHODS: dict[str, Callable[[Trial], Attempt]] = {
 }
 # A method with a smaller share of the blend is not worth finishing.
 LEAST_SHARE = 0.05
+# Filling holds at least this many arrays as large as the snapshots.
+FILL_COPIES = 10
 
 
 @dataclass(frozen=True, eq=False)
