@@ -112,7 +112,7 @@ def jobs(field):
         )  # fmt: skip
     bare, model = fs.fit(values, SENSORS, times=times), fs.fit(field, SENSORS)
     fs.save(model, "model.fewsense")
-    command("measure model.fewsense fields.nc -o readings.csv")()
+    seconds(command("measure model.fewsense fields.nc -o readings.csv"))
     readings, left = model.measure(field), np.ones((len(flat), SENSORS))
 
     def both(result):

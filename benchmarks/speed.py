@@ -83,8 +83,9 @@ def rebuild():
         "PySensors": lambda: other.predict(theirs),
         "PySensors, unregularised": lambda: other.predict(theirs, method="unregularized"),
     }
-    for name, call in calls.items():
-        print(f"One sample, {name}: {min(timeit.repeat(call, number=200)) / 200 * 1e6:.0f} µs")
+    rounds = [[timeit.timeit(call, number=200) for call in calls.values()] for _ in range(15)]
+    for name, seconds in zip(calls, np.median(rounds, axis=0), strict=True):
+        print(f"One sample, {name}: {seconds / 200 * 1e6:.0f} µs")
 
 
 def growth():

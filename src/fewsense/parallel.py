@@ -1,9 +1,11 @@
 """Work on many points, cut into blocks that stay in cache and shared among threads."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from threading import current_thread
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -19,6 +21,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Return threads that stay, as starting them costs milliseconds. A fork needs its own."""
+    return ThreadPoolExecutor(threads, thread_name_prefix=__name__)
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Return a context for many small products, which BLAS threads only slow down."""
     return _blas().limit(limits=1)
@@ -31,7 +39,7 @@ def spans(length: int, step: int) -> list[slice]:
 
 def blocks(columns: int, rows: int) -> list[slice]:
     """Return column ranges of a matrix that fit in cache, yet keep BLAS efficient."""
-    return spans(columns, max(BLOCK_VALUES // max(rows, 1), 512))
+    return spans(columns, max(BLOCK_VALUES // max(rows, 1), 1024))
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -40,11 +48,11 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
     Threads over whole blocks also share out NumPy's single-threaded steps between the products.
     """
     threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
-    if len(items) < 2 or threads < 2:
+    if len(items) < 2 or threads < 2 or current_thread().name.startswith(__name__):
         yield from map(function, items)
         return
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
+    with one_blas_thread():
+        yield from _pool(threads, os.getpid()).map(function, items)
 
 
 def for_blocks(function: Callable[[slice], object], columns: int, rows: int) -> None:

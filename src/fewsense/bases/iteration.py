@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
 from fewsense import memory
 from fewsense.arrays import Matrix, Vector
+from fewsense.parallel import one_blas_thread
 
 MOST_PASSES = 12
 # The last pass adds at most this share of the energy that the modes leave out.
@@ -19,7 +21,9 @@ VISIBLE_RATIO = 3e-7
 
 def eigen(gram: Matrix) -> tuple[Matrix, Vector]:
     """Return the eigenvectors as rows, and the roots of their eigenvalues, largest first."""
-    squares, vectors = np.linalg.eigh(gram)
+    # BLAS threads gain nothing on a small matrix, and would spin on beside the next pass.
+    with one_blas_thread() if len(gram) < 800 else nullcontext():
+        squares, vectors = np.linalg.eigh(gram)
     return np.ascontiguousarray(vectors.T[::-1]), np.sqrt(np.maximum(squares[::-1], 0.0))
 
 

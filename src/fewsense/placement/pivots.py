@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fewsense.arrays import Indices, Mask, Matrix, Vector
-from fewsense.parallel import for_blocks
+from fewsense.parallel import blocks, for_blocks, in_threads, spans
 from fewsense.placement.conditioning import CANCELLATION
 from fewsense.placement.criteria import DOptimal
 from fewsense.placement.problem import Criterion, Problem
@@ -16,6 +16,8 @@ from fewsense.priors import Prior
 
 # Below this many values, one product with all columns is cheaper than keeping leaders.
 SMALL = 2**20
+# One column in so many is a leader, and one in so many is in the sample that finds their bound.
+LEADERS_IN, SAMPLE_STEP = 32, 127
 
 
 class Qr(Criterion):
@@ -64,7 +66,7 @@ class Pivots:
     """Exact pivots in few passes over the columns.
 
     A column's residual only shrinks, so its old value bounds it. Picks come from the leaders for as
-    long as the winner beats the bound on all the others; then one product updates every column.
+    long as the winner beats the bound on all the others; then new leaders are found.
     """
 
     def __init__(self, columns: Matrix, problem: Problem) -> None:
@@ -84,6 +86,7 @@ class Pivots:
         self.chosen: list[int] = []
         self.directions = np.empty((0, len(columns)))
         self.bound = -np.inf
+        self.sample: _Residuals | None = None
         self.ranked: Mask | None = None
 
     def price(self, prices: Vector | None) -> None:
@@ -115,7 +118,8 @@ class Pivots:
         large = self.everyone.columns.size > SMALL
         if large and (self.ranked is None or (allowed > self.ranked).any()):
             self._rank(allowed)
-        if self._merits(self.leaders, allowed).max() < self.bound:
+        self.leaders.given(self.directions)
+        if large and self._merits(self.leaders, allowed).max(initial=-1.0) < self.bound:
             self._rank(allowed)
         leaders = self.leaders
         if leaders.squares.max(where=allowed[leaders.sites], initial=0.0) <= self.negligible:
@@ -123,60 +127,74 @@ class Pivots:
         return leaders.sites, self._gains(leaders)
 
     def _gains(self, group: "_Residuals") -> Vector:
-        squares = group.given(self.directions)
-        return squares if self.weights is None else squares * self.weights[group.sites]
+        weights = self.weights
+        return group.squares if weights is None else group.squares * weights[self._sites(group)]
 
     def _merits(self, group: "_Residuals", allowed: Mask) -> Vector:
-        gains, sites = self._gains(group), slice(None) if group is self.everyone else group.sites
+        gains, sites = self._gains(group), self._sites(group)
         merits = gains if self.prices is None else gains / self.prices[sites]
         return np.where(allowed[sites], merits, -1.0)
 
+    def _sites(self, group: "_Residuals") -> Indices | slice:
+        return slice(None) if group is self.everyone else group.sites
+
     def _rank(self, allowed: Mask) -> None:
-        merits = self._merits(self.everyone, allowed)
-        # The bound comes from every eighth merit: it need not cut at an exact count.
-        sample = merits[::8]
-        place = len(sample) - 1 - len(sample) // 32
-        self.bound = max(float(np.partition(sample, place)[place]), 0.0)
-        sites = np.flatnonzero(merits >= self.bound)
-        self.leaders, self.ranked = self.everyone.among(sites), allowed
+        """Set the bound from a sample, and bring up to date only what might still be above it."""
+        everyone = self.everyone
+        self.sample = self.sample or everyone.among(everyone.sites[::SAMPLE_STEP])
+        merits = self._merits(self.sample.given(self.directions), allowed)
+        place = len(merits) - 1 - len(merits) // LEADERS_IN
+        self.bound = max(float(np.partition(merits, place)[place]) * (1 - 1e-6), 0.0)
+        everyone.given(self.directions, self._merits(everyone, allowed) >= self.bound)
+        sites = np.flatnonzero(self._merits(everyone, allowed) >= self.bound)
+        self.leaders, self.ranked = everyone.among(sites, len(self.directions)), allowed
 
 
 class _Residuals:
-    """The squared distances of some columns from a growing orthonormal set of directions."""
+    """The squared distances of some columns from a growing orthonormal set of directions.
+
+    Each block of columns has taken in the first `applied` directions, and is an upper bound after.
+    """
 
     def __init__(self, columns: Matrix, sites: Indices, squares: Vector | None = None) -> None:
-        self.columns, self.sites, self.applied = columns, sites, 0
+        self.columns, self.sites = columns, sites
         self.squares = np.empty(len(sites)) if squares is None else squares
         if squares is None:
             for_blocks(self._measure, len(sites), len(columns))
-        self.exact = self.squares.copy()
+        self.recompute_below = CANCELLATION * self.squares
+        whole = [slice(0, len(sites))]
+        self.blocks = blocks(len(sites), len(columns)) if columns.size > 4 * SMALL else whole
+        self.applied = np.zeros(len(self.blocks), int)
 
     def _measure(self, span: slice) -> None:
         block = self.columns[:, span]
         self.squares[span] = np.einsum("ij,ij->j", block, block)
 
-    def among(self, sites: Indices) -> "_Residuals":
+    def among(self, sites: Indices, applied: int = 0) -> "_Residuals":
+        """Return some of the columns, all of which have taken in that many directions."""
         some = _Residuals(self.columns.take(sites, axis=1), sites, self.squares[sites])
-        some.applied, some.exact = self.applied, self.exact[sites]
+        some.applied[:], some.recompute_below = applied, self.recompute_below[sites]
         return some
 
-    def given(self, directions: Matrix) -> Vector:
-        fresh = directions[self.applied :]
-        if not len(fresh):
-            return self.squares
+    def given(self, directions: Matrix, wanted: Mask | None = None) -> "_Residuals":
+        """Take in the further directions, at least for the wanted columns."""
+        behind = self.applied < len(directions)
+        if wanted is not None:
+            behind &= np.logical_or.reduceat(wanted, [span.start for span in self.blocks])
+        numbers = np.flatnonzero(behind)
+        groups = [numbers[span] for span in spans(len(numbers), max(len(numbers) // 8, 8))]
+        for _ in in_threads(lambda group: [self._downdate(n, directions) for n in group], groups):
+            pass
+        return self
 
-        def downdate(span: slice) -> None:
-            along = fresh @ self.columns[:, span]
-            self.squares[span] -= np.einsum("ij,ij->j", along, along)
-
-        if self.columns.size > 4 * SMALL:
-            for_blocks(downdate, len(self.sites), len(self.columns))
-        else:
-            downdate(slice(None))
-        self.applied = len(directions)
-        stale = np.flatnonzero(self.squares < CANCELLATION * self.exact)
+    def _downdate(self, number: int, directions: Matrix) -> None:
+        span = self.blocks[number]
+        along = directions[self.applied[number] :] @ self.columns[:, span]
+        self.squares[span] -= np.einsum("ij,ij->j", along, along)
+        self.applied[number] = len(directions)
+        stale = span.start + np.flatnonzero(self.squares[span] < self.recompute_below[span])
         if len(stale):
             rest = self.columns[:, stale]
             rest -= directions.T @ (directions @ rest)
-            self.squares[stale] = self.exact[stale] = np.einsum("ij,ij->j", rest, rest)
-        return self.squares
+            self.squares[stale] = np.einsum("ij,ij->j", rest, rest)
+            self.recompute_below[stale] = CANCELLATION * self.squares[stale]

@@ -12,7 +12,7 @@ from scipy import sparse
 from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError, unknown
 from fewsense.records import assembled as unvalidated
-from fewsense.records import contents, stored
+from fewsense.records import stored
 from fewsense.space.grids import EARTH_RADIUS_KM, Grid, likely_shape
 from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
 from fewsense.space.norms import NORMS, assembled
@@ -52,10 +52,6 @@ class Space:
     geographic: tuple[int, int] | None = None
     norm: str = ""
     length: float | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the cached factorisation, which cannot be sent to a Dask worker."""
-        return contents(self)
 
     def __post_init__(self) -> None:
         points = coordinates(self.points, "points")
