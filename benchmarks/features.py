@@ -3,7 +3,8 @@
     python benchmarks/features.py [small] [large] [WORD ...]
 
 Words pick the features whose names hold them. A fit's bare work is the snapshots' Gram matrix and
-one product for the modes; on the command line it includes reading the file with xarray. The
+one product for the modes, and for PBDW a factorisation and eight solves a sensor. On the command
+line it includes reading the file with xarray. The
 commands run in this process, so starting Python is left out. benchmarks/reading.py has the readers.
 """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fewsense.arrays import EPSILON, Array, Indices, Mask, Matrix, Vector
 from fewsense.placement.conditioning import eliminated, outer_blocks
 from fewsense.placement.omp import EQUALLY_WEAK, LEADERS, Pursuit, WorstCaseOmp
 from fewsense.placement.problem import Criterion
+from fewsense.placement.shortlist import Shortlist
 from fewsense.priors.stability import inf_sup, spectrum
 
 BISECTIONS = 24
@@ -61,6 +63,23 @@ class Beta(Criterion):
         if self.barrier:
             return clearances(eigenvalues - self.barrier, columns, variances)
         return rises(eigenvalues - eigenvalues[0], columns, variances)
+
+
+class ShortlistedBeta(Shortlist):
+    """The same exchange within the shortlist that a pursuit has searched."""
+
+    def __init__(self, searched: Any) -> None:
+        super().__init__(searched.problem, lambda few: Beta(searched.factory(few)), searched.size)
+        self.sites, self.inner = searched.sites, Beta(searched.inner)
+
+    def of(self, chosen: Sequence[int]) -> float:
+        """Return β of a layout."""
+        local = self.local(chosen)
+        return cast(Beta, self.inner).of(local)
+
+    def widen(self, chosen: Sequence[int]) -> bool:
+        local = self.local(chosen)
+        return self.inner.widen(local)
 
 
 def rises(gaps: Vector, columns: Array, variances: Array) -> Vector:

@@ -11,14 +11,14 @@ from fewsense.arrays import Indices, whole_number
 from fewsense.bases import Basis
 from fewsense.errors import FewsenseError, unknown
 from fewsense.parallel import one_blas_thread
-from fewsense.placement.beta import Beta
+from fewsense.placement.beta import Beta, ShortlistedBeta
 from fewsense.placement.constraints import Rules
 from fewsense.placement.criteria import DOptimal, Random, Variance
 from fewsense.placement.omp import CollectiveOmp, Pursuit, WorstCaseOmp
 from fewsense.placement.pivots import Qr
-from fewsense.placement.problem import Criterion, Factory, Problem
+from fewsense.placement.problem import Factory, Problem
 from fewsense.placement.search import Reached, greedy, improved, pruned, search
-from fewsense.placement.shortlist import Shortlisted
+from fewsense.placement.shortlist import SHORTLIST, Shortlist, Shortlisted
 from fewsense.placement.until_beta import BetaTarget
 from fewsense.priors import Prior
 from fewsense.priors.stability import Layouts, Stability, inf_sup, unseen_energy
@@ -27,6 +27,8 @@ from fewsense.sensors.sensors import Sensors, site_indices
 if TYPE_CHECKING:
     import pandas as pd
 
+# The exchange on β scores every candidate hundreds of times; past so many it takes a shortlist.
+MOST_FOR_BETA = 10_000
 # Each criterion, and whether exchange follows it unless the user says otherwise.
 CRITERIA: dict[str, tuple[Factory, bool]] = {
     "variance": (Shortlisted(Variance), True),
@@ -128,7 +130,7 @@ def place(
     problem = Problem(prior, candidates, levels, leading, rules.costs, aim, seed)
     basis = prior.basis.leading(leading)
     target = None if until_beta is None else BetaTarget(until_beta, basis, candidates, count)
-    found = _searched(factory(problem), rules, count, refine, target)
+    found = _searched(factory, problem, rules, count, refine, target)
     if target is not None:
         target.verify(found)
     chosen = np.array(found, dtype=np.intp)
@@ -138,12 +140,20 @@ def place(
 
 
 def _searched(
-    criterion: Criterion, rules: Rules, count: int | None, refine: bool, reached: Reached | None
+    factory: Factory,
+    problem: Problem,
+    rules: Rules,
+    count: int | None,
+    refine: bool,
+    reached: Reached | None,
 ) -> list[int]:
     """Return the search's layout; a pursuit picks the sites and then hands over to β."""
-    if not (refine and isinstance(criterion, Pursuit)):
-        return search(criterion, rules, count, refine, reached)
-    chosen, beta = search(criterion, rules, count, False, reached), Beta(criterion)
+    if not (refine and isinstance(factory, CollectiveOmp)):
+        return search(factory(problem), rules, count, refine, reached)
+    large = len(problem.candidates) > MOST_FOR_BETA
+    pursuit = Shortlist(problem, factory, SHORTLIST // 2) if large else factory(problem)
+    chosen = search(pursuit, rules, count, False, reached)
+    beta = Beta(pursuit) if isinstance(pursuit, Pursuit) else ShortlistedBeta(pursuit)
     chosen = max(improved(beta, rules, chosen, count, reached), chosen, key=beta.of)
     if reached is not None and reached(chosen):
         chosen = pruned(beta, rules, chosen, reached)

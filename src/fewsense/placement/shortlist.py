@@ -48,12 +48,15 @@ class Shortlist(Criterion):
             kept = self.sites if len(self.sites) < 3 * self.size else self._some(self.size)
             wanted = max(self.size - len(kept), self.size // 16, 1)
             self._use(kept, self._draw(allowed, wanted), chosen, self.previous)
-        elif not np.isin(chosen, self.sites).all():
-            self._use(self.sites, chosen)
-        self.previous = list(chosen)
-        local = np.searchsorted(self.sites, chosen).tolist()
+        local, self.previous = self.local(chosen), list(chosen)
         sites, gains = self.inner.scores(local, allowed[self.sites])
         return self.sites[sites], gains
+
+    def local(self, chosen: Sequence[int]) -> list[int]:
+        """Return the sites' places in the list, which takes in any that it lacks."""
+        if not np.isin(chosen, self.sites).all():
+            self._use(self.sites, chosen)
+        return list(np.searchsorted(self.sites, chosen).tolist())
 
     def worthwhile(self, count: int) -> float:
         """Some neighbour is always a hair better, which matters less the more sites there are."""
