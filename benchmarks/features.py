@@ -4,8 +4,8 @@
 
 Words pick the features whose names hold them. A fit's bare work is the snapshots' Gram matrix and
 one product for the modes, and for PBDW a factorisation and eight solves a sensor. On the command
-line it includes reading the file with xarray. The
-commands run in this process, so starting Python is left out. benchmarks/reading.py has the readers.
+line it includes reading the file with xarray. The commands run in this process, so starting Python
+is left out. benchmarks/reading.py has the readers.
 """
 
 import contextlib
@@ -105,8 +105,12 @@ def jobs(field):
     def write():
         xr.Dataset({"u": field, "std": field}).to_netcdf("bare.nc")
 
+    def solves():
+        inner = fs.Space.grid([field.x, field.y], "h1")
+        return products(), inner.solve(np.ones((8 * SENSORS, flat.shape[1])))
+
     for name, (options, words) in FITS.items():
-        yield name, products, read, (
+        yield name, solves if "pbdw" in name else products, read, (
             lambda o=options: fs.fit(values, SENSORS, times=times, **o),
             lambda o=options: fs.fit(field, SENSORS, **o),
             command(f"fit fields.nc --sensors {SENSORS} {words} -o other.fewsense"),

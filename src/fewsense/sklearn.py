@@ -143,7 +143,7 @@ class SparseSensors(TransformerMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Return 1 − error², from readings with the model's noise. The training mean scores 0."""
         truth, estimator = self._fields(X), self.model_.estimator
-        found = scores(estimator, truth, None, np.random.default_rng(self.seed), intervals=False)
+        found = scores(estimator, truth, self.model_.mean, np.random.default_rng(self.seed))
         return 1 - overall_error(estimator.sensors.space, found.rmse, found.spread) ** 2
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

@@ -228,6 +228,16 @@ def test_gaps_in_the_training_data_cost_little(rng):
     assert holed.error < 1.15 * whole.error and holed.coverage > 0.9
 
 
+@pytest.mark.parametrize("estimator", ["kriging", "gappy"])
+def test_errors_are_measured_against_the_mean_even_where_it_is_kept(rng, estimator):
+    fields = 100 + smooth(rng, 200)
+    kept, removed = (fs.fit(fields[:150], 6, centre=c, estimator=estimator) for c in (False, True))
+    first, second = (model.evaluate(fields[150:]).iloc[0] for model in (kept, removed))
+    assert first.mean_field_rmse == pytest.approx(second.mean_field_rmse)
+    np.testing.assert_allclose(kept.noise, removed.noise)
+    assert estimator == "gappy" or kept.expected_error == pytest.approx(first.error, rel=0.3)
+
+
 def test_an_empty_snapshot_is_left_out(rng):
     fields = smooth(rng)
     model = fs.fit(np.insert(fields, [0, 5], np.nan, axis=0), 6)

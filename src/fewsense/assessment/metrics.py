@@ -39,16 +39,11 @@ class Scores:
 
 
 def scores(
-    estimator: Rebuilder,
-    truth: Snapshots,
-    times: Vector | None,
-    random: np.random.Generator | None,
-    intervals: bool = True,
+    estimator: Rebuilder, truth: Snapshots, mean: Vector, random: np.random.Generator
 ) -> Scores:
-    """Read the fields, add the sensors' noise if there is a generator, rebuild and compare."""
-    estimate = estimator(_readings(estimator, estimator.sensors, truth, random), times)
-    estimate = estimate if intervals else replace(estimate, flat_std=None)
-    return _compared([estimate], estimator, truth)[0]
+    """Return the errors, without coverage, of fields rebuilt from their noisy readings."""
+    estimate = estimator(_readings(estimator, estimator.sensors, truth, random))
+    return _compared([replace(estimate, flat_std=None)], estimator, truth, mean)[0]
 
 
 def scores_beside(
@@ -56,10 +51,11 @@ def scores_beside(
     linear: Any,
     layouts: Sequence[Sensors],
     truth: Snapshots,
+    mean: Vector,
     times: Vector | None,
     random: np.random.Generator | None,
 ) -> tuple[Scores, list[Vector]]:
-    """Return `scores`, and the errors of `linear` with each of some other layouts.
+    """Return the scores with coverage, and the errors of `linear` with each of some other layouts.
 
     Those are infinite where a layout cannot see every mode. All share two passes over the fields,
     if their decoders fit in memory together.
@@ -71,12 +67,14 @@ def scores_beside(
     found: dict[int, Scores] = {}
     for number, sensors in enumerate(layouts):
         if waiting and not together:
-            found |= zip(waiting, _compared([*waiting.values()], estimator, truth), strict=True)
+            found |= zip(
+                waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True
+            )
             waiting = {}
         readings = _readings(estimator, sensors, truth, random)
         with suppress(FewsenseError):
             waiting[number] = replace(replace(linear, sensors=sensors)(readings), flat_std=None)
-    found |= zip(waiting, _compared([*waiting.values()], estimator, truth), strict=True)
+    found |= zip(waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True)
     blind = np.full(space.components, np.inf)
     return found[-1], [found[n].error if n in found else blind for n in range(len(layouts))]
 
@@ -90,7 +88,9 @@ def _readings(
     return readings
 
 
-def _compared(estimates: list[Estimate], estimator: Rebuilder, truth: Snapshots) -> list[Scores]:
+def _compared(
+    estimates: list[Estimate], estimator: Rebuilder, truth: Snapshots, mean: Vector
+) -> list[Scores]:
     """Score some estimates in one pass over the truth."""
     if not estimates:
         return []
@@ -98,7 +98,7 @@ def _compared(estimates: list[Estimate], estimator: Rebuilder, truth: Snapshots)
     cells = space.scaled(np.ones(space.components)).weights.reshape(space.valid.shape)
     # Values that never vary, such as those on a wall, would pass for well-covered ones.
     varying = True if basis.field_variance is None else basis.field_variance > 0
-    batch = partial(_sums, estimates, basis.mean, cells, varying)
+    batch = partial(_sums, estimates, mean, cells, varying)
     return [
         Scores(np.sqrt(_ratio(error, count)), np.sqrt(_ratio(spread, count)), _ratio(inside, tried))
         for count, error, spread, tried, inside in truth.sweep_samples(batch, label="Comparing")[0]

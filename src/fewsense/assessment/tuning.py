@@ -105,7 +105,10 @@ class Tuning:
     @cached_property
     def spread(self) -> float:
         """The held-out mean square distance from the mean field."""
-        squares = [trial.sketch.squares(trial.truth - trial.basis.mean) for trial in self.trials]
+        squares = [
+            t.sketch.squares(t.truth - t.sketch.values[t.fold.train].mean(axis=0))
+            for t in self.trials
+        ]
         return float(np.concatenate(squares).mean())
 
     def blend(self, cadence: Cadence | None, hindsight: float) -> Blend:

@@ -12,10 +12,10 @@ from fewsense.bases.pod import masked_examples, pod
 from fewsense.bases.survey import survey
 from fewsense.bases.transforms import FEW_MODES
 from fewsense.errors import FewsenseError
-from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.records import unchecked
 from fewsense.snapshots import Snapshots
+from fewsense.snapshots import batches as batch_ranges
 from fewsense.space import Space
 
 
@@ -64,8 +64,7 @@ def learned(
 
 def batches(examples: Snapshots) -> Iterator[Matrix]:
     """Yield whole flat snapshots, a few tens of megabytes at a time."""
-    groups = spans(examples.samples, max(2**22 // (examples.points * examples.components), 1))
-    for group in track(groups, "Projecting the snapshots", len(groups)):
+    for group in track(batch_ranges(examples.samples, examples.size), "Projecting snapshots"):
         yield examples.rows(group)
 
 

@@ -51,14 +51,14 @@ class Survey:
         return max(self.snapshots.precision, 1e-14)
 
 
-def survey(snapshots: Snapshots, space: Space, centre: bool = True) -> Survey:
+def survey(snapshots: Snapshots, space: Space, centre: bool = True, gram: bool = True) -> Survey:
     """Read the snapshots once, and refuse those that no basis can be learned from."""
     if snapshots.samples < (2 if centre else 1):
         raise FewsenseError(
             f"There is {snapshots.samples} snapshot, so nothing shows how the field varies. Give "
             "at least two, along the first axis."
         )
-    short = snapshots.samples <= min(LONGEST_GRAM, space.size)
+    short = gram and snapshots.samples <= min(LONGEST_GRAM, space.size)
     weighted = short and not space.coupled
     cells = np.ones(len(space.points)) if space.inner is None or space.coupled else space.inner
     grams, rows = snapshots.sweep(

@@ -58,7 +58,10 @@ def _doubts(estimator: Rebuilder, modes: Modes) -> tuple[str, ...]:
     """Warn of a layout that cannot even rebuild some of the training snapshots."""
     snapshots, random = modes.examples.survey.snapshots, np.random.default_rng(modes.options.seed)
     some = Snapshots.of([part[:: max(snapshots.samples // 4, 1)] for part in snapshots.parts])
-    found, scales = scores(estimator, some, None, random), modes.examples.space.scales
+    found, scales = (
+        scores(estimator, some, modes.examples.mean.ravel(), random),
+        modes.examples.space.scales,
+    )
     error = float(np.sqrt((scales @ found.rmse**2) / (scales @ found.spread**2)))
     if error <= 1:
         return ()

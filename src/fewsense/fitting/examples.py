@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from fewsense.arrays import Array, Mask, Vector, non_negative
+from fewsense.arrays import Array, Mask, Matrix, Vector, non_negative
 from fewsense.bases import Basis
 from fewsense.bases.pod import masked_examples
 from fewsense.bases.survey import GapsError, Survey, survey
@@ -33,6 +33,7 @@ class Examples:
     """The snapshots after their first pass.
 
     Attributes:
+        mean: the mean field as (points, components), whether or not the basis removes it.
         fluctuations: each component's root mean square variation.
         groups: each sample's run, where the user named them.
     """
@@ -40,6 +41,7 @@ class Examples:
     layout: Layout
     space: Space
     survey: Survey
+    mean: Matrix
     fluctuations: Vector
     times: Vector | None
     groups: Array | None
@@ -66,11 +68,17 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
         times, groups = (None if each is None else each[kept] for each in (times, groups))
         space = _space(snapshots, layout, values, options)
         surveyed = survey(values, space, options.centred)
-    fluctuations = surveyed.fluctuations(space)
+    about_mean = surveyed if options.centred else survey(values, space, gram=False)
+    fluctuations = about_mean.fluctuations(space)
+    if not fluctuations.any():
+        raise FewsenseError(
+            "The snapshots are constant. Give examples that show how the field varies, and check "
+            "that samples are the first axis."
+        )
     if not isinstance(options.basis, Basis):
         space = _scaled(space, layout, fluctuations, options.variable_weights)
     notes = _notes(layout, space, values.samples, fluctuations) + filled
-    return Examples(layout, space, surveyed, fluctuations, times, groups, notes)
+    return Examples(layout, space, surveyed, about_mean.mean, fluctuations, times, groups, notes)
 
 
 def _space(snapshots: Any, layout: Layout, values: Snapshots, options: Options) -> Space:
@@ -128,10 +136,7 @@ def _scaled(space: Space, layout: Layout, fluctuations: Vector, weights: Any) ->
     scales = np.maximum(scales, LEAST_WEIGHT * scales.max())
     scales = scales / np.where(fluctuations > 0, fluctuations, np.inf) ** 2
     if not scales.any():
-        raise FewsenseError(
-            "Every variable is constant or has weight zero. Give examples that show how the "
-            "field varies."
-        )
+        raise FewsenseError("Every variable has weight zero. Give one a weight above zero.")
     # A constant variable adds nothing at any weight, but representers need one above zero.
     return space.scaled(np.where(fluctuations > 0, scales, scales[scales > 0].min()))
 

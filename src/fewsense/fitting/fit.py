@@ -128,6 +128,7 @@ def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...])
     return Model(
         layout,
         design.estimator,
+        search.examples.mean.ravel(),
         names,
         home_points(design.estimator.sensors),
         sites.kinds_of(design.chosen),
@@ -155,16 +156,16 @@ def _forbidden(search: Search) -> Mask | None:
 
 def _settings(options: Options) -> dict[str, str]:
     """Return the options that differ from the defaults, as they would be written."""
-    defaults, settings = fit.__kwdefaults__ or {}, {}
-    for name, value in vars(options).items():
-        default = defaults.get(name)
-        if value is not default and not (isinstance(value, str | int) and value == default):
-            shape = getattr(value, "shape", ())
-            large = len(shape) > 1 or (shape and shape[0] > 50)
-            text = (
-                repr(value.tolist() if hasattr(value, "tolist") and not large else value)
-                if not large
-                else ""
-            )
-            settings[name] = f"<{type(value).__name__} of shape {shape}>" if large else text[:2000]
-    return settings
+    defaults = fit.__kwdefaults__ or {}
+    return {
+        name: _written(value)
+        for name, value in vars(options).items()
+        if not (isinstance(value, str | int | tuple | None) and value == defaults.get(name))
+    }
+
+
+def _written(value: Any) -> str:
+    shape = getattr(value, "shape", ())
+    if len(shape) > 1 or (shape and shape[0] > 50):
+        return f"<{type(value).__name__} of shape {shape}>"
+    return repr(value.tolist() if hasattr(value, "tolist") else value)[:2000]

@@ -1,8 +1,7 @@
 """From the `basis` and `modes` options to the bases that placement and estimation use."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from typing import Any
 
@@ -14,14 +13,12 @@ from fewsense.bases import Basis
 from fewsense.bases.pod import holding, pod_modes, pod_spectrum, signed
 from fewsense.bases.spectrum import Spectrum
 from fewsense.bases.statistics import coefficients
+from fewsense.bases.survey import survey
 from fewsense.errors import FewsenseError, unknown
 from fewsense.fitting.examples import Examples
 from fewsense.fitting.options import GAUSSIAN_PLACEMENTS, VALIDATED, Options
 from fewsense.records import unchecked
 from fewsense.snapshots import Snapshots
-from fewsense.space import Space
-
-Maker = Callable[[Snapshots, Space, int | None], Basis]
 
 GENERIC: dict[str, Any] = {
     "fourier": bases.fourier,
@@ -32,6 +29,7 @@ GENERIC: dict[str, Any] = {
 # Kriging keeps this many modes, or as many as fit in this many values; the rest is pointwise.
 MOST_MODES, MOST_MODE_VALUES = 200, 2**26
 ENERGY_FOR_BETA = 0.99
+PLAIN_PLACEMENTS = (*GAUSSIAN_PLACEMENTS, "random")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,34 +97,24 @@ class Modes:
         return coefficients(self.statistical, self.examples.survey.snapshots)
 
     def learn(self, snapshots: Snapshots, count: int | None) -> Basis:
-        """Return this kind of basis from some of the snapshots."""
+        """Return this kind of basis from all the snapshots or from some."""
         kind, space, centre = self.options.basis, self.examples.space, self.options.centred
         whole = snapshots is self.examples.survey.snapshots
-        if (
-            count
-            and not (isinstance(kind, Basis) or kind in GENERIC)
-            and not (whole and self.options.modes)
-        ):
-            count = min(count, snapshots.samples - centre)
-        if self.is_pod:
-            return bases.pod(snapshots, space, count, centre=centre)
         if isinstance(kind, Basis):
             made = kind if kind.space is space else replace(kind, space=space, orthonormal=False)
             made = made.leading(count or len(made))
-            if kind.mean.any():
-                return made
-        elif kind == "elm":
-            return bases.elm(snapshots, space, count or 1, seed=self.options.seed, centre=centre)
+        elif kind in GENERIC:
+            made = GENERIC[kind](space, count)
         else:
-            made = (
-                GENERIC[kind](space, count)
-                if isinstance(kind, str)
-                else kind(snapshots, space, count)
-            )
-        mean = self.examples.survey.mean.ravel()
-        if centre and not whole:
-            mean = np.nan_to_num(snapshots.rows().mean(axis=0))
-        return unchecked(made, mean=mean)
+            if count and not (whole and self.options.modes):  # only a user's count can be too many
+                count = min(count, snapshots.samples - centre)
+            learned = {"pod": bases.pod, "elm": partial(bases.elm, seed=self.options.seed)}
+            make: Any = partial(learned[kind], centre=centre) if kind in learned else kind  # type: ignore[arg-type]
+            made = make(snapshots, space, count)
+        if made.mean.any() or not centre:
+            return made
+        mean = self.examples.mean if whole else survey(snapshots, space, gram=False).mean
+        return unchecked(made, mean=mean.ravel())
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -145,24 +133,31 @@ class Modes:
     @property
     def _count(self) -> int | None:
         """The number of modes; by default what suits the readings, the method and the basis."""
-        options, examples = self.options, self.examples
-        if options.modes is not None or isinstance(options.basis, Basis):
+        options, readings = self.options, self.readings
+        if self._energy or options.modes is not None or isinstance(options.basis, Basis):
             return None if self._energy else options.modes  # type: ignore[return-value]
-        if self._energy:
-            return None
-        pivoted, values = options.criterion == "qr", int(examples.space.valid.sum())
-        if options.method == "l1" and not pivoted and options.criterion in ("variance", "random"):
-            stored = options.basis in ("pod", "elm", "rbf") or callable(options.basis)
-            return min(self.readings or self._cap, values) if stored else None
-        if self.readings is None:
-            if options.method in VALIDATED and options.criterion in GAUSSIAN_PLACEMENTS:
-                return min(self._cap, values) if not self.is_pod else 1
+        if options.method == "l1" and self._places_by_covariance:
+            transform = options.basis in ("fourier", "cosine", "wavelet")
+            count = None if transform else readings or self._cap
+        elif self._only_summed:
+            count = readings or self._cap if self.is_pod else self._cap
+        elif readings is None:
             raise FewsenseError("Without a number of sensors, this method needs modes=.")
-        if pivoted or (self.is_pod and options.criterion in (*GAUSSIAN_PLACEMENTS, "random")):
-            return min(self.readings, values)
-        if options.method in VALIDATED and options.criterion in ("variance", "random"):
-            return min(self._cap, values)
-        return min(ceil(self.readings / 2), values)
+        elif options.criterion == "qr" or (self.is_pod and options.criterion in PLAIN_PLACEMENTS):
+            count = readings
+        else:  # twice as many readings as modes keep a fit stable
+            count = ceil(readings / 2)
+        return count and min(count, int(self.examples.space.valid.sum()))
+
+    @property
+    def _places_by_covariance(self) -> bool:
+        """Whether the placement is indifferent to which modes count as the leading ones."""
+        return self.options.criterion in ("variance", "random")
+
+    @property
+    def _only_summed(self) -> bool:
+        """Whether the modes only add up to a covariance, so that none has to be exact by itself."""
+        return self.options.method in VALIDATED and self._places_by_covariance
 
     @property
     def _cap(self) -> int:
@@ -173,15 +168,11 @@ class Modes:
     def _spectrum(self) -> Spectrum:
         """The modes asked for, and further ones only where something will use them."""
         options, count = self.options, self._count
-        pivots_only = options.criterion == "qr" and (self.readings or np.inf) <= (count or 0)
-        tail = options.method in VALIDATED or (
-            options.criterion in (*GAUSSIAN_PLACEMENTS, "qr") and not pivots_only
+        beyond_pivots = options.criterion == "qr" and (self.readings or np.inf) > (count or 0)
+        tail = (
+            options.method in VALIDATED or options.criterion in GAUSSIAN_PLACEMENTS or beyond_pivots
         )
-        # Kriging adds all modes up, so none has to be exact by itself.
-        summed = options.method in VALIDATED and options.criterion in ("variance", "random")
-        further = (
-            max(self._cap, count or 0) if tail or (options.modes is None and not pivots_only) else 0
-        )
-        if summed and not self._energy:
-            count = 1
+        choosing = options.modes is None and options.criterion != "qr"
+        further = max(self._cap, count or 0) if tail or choosing else 0
+        count = 1 if self._only_summed and not self._energy else count
         return pod_spectrum(self.examples.survey, self.examples.space, count, self._energy, further)

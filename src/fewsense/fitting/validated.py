@@ -5,18 +5,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fewsense.arrays import Indices, Matrix, Vector
+from fewsense.arrays import Indices, Matrix
 from fewsense.assessment.folds import Training, fold_numbers
 from fewsense.assessment.nested import Nested
 from fewsense.assessment.selection import choose_localisation
 from fewsense.assessment.tuning import WORTHWHILE, Tuning
 from fewsense.errors import FewsenseError
-from fewsense.estimation.blend import Blend
 from fewsense.estimation.cadence import Cadence
 from fewsense.estimation.estimate import Rebuilder
 from fewsense.estimation.linear import Estimator
 from fewsense.estimation.opinion import NONLINEAR, SMOOTHED
 from fewsense.fitting.modes import Modes
+from fewsense.fitting.promise import explained, validation_of
 from fewsense.fitting.search import Search
 from fewsense.model.validation import Validation
 from fewsense.placement.criteria import Hedged
@@ -26,6 +26,10 @@ from fewsense.priors import Prior
 from fewsense.priors.localised import Localisation, with_local
 
 LEARNED = {"auto": (NONLINEAR, SMOOTHED), "nonlinear": (NONLINEAR,), "temporal": (SMOOTHED,)}
+NEEDS = {
+    "nonlinear": "The nonlinear decoder needs at least 15 snapshots. Give more, or use kriging.",
+    "temporal": "Neighbouring times need times= with at least 20 evenly spaced steps in a row.",
+}
 # On a manifold a few loud sensors beat many different ones. Placing as if the noise were these
 # shares of the variation finds such layouts.
 BLURS = (0.04, 0.3)
@@ -70,11 +74,13 @@ class Validated:
         tuning = self._tuning(chosen, localisation)
         if self._by_variance and options.aim is None and tuning.curvature_matters:
             chosen, tuning = self._for_manifold(plain, hedge, chosen, tuning, count)
-        if options.method in _NEEDS and not tuning.best:
-            raise FewsenseError(_NEEDS[options.method])
+        if options.method in NEEDS and not tuning.best:
+            raise FewsenseError(NEEDS[options.method])
         blend = tuning.blend(self.cadence, nested.hindsight(localisation) * regret)
-        validation = _validation(tuning, blend, *nested.curve(localisation))
-        return Design(chosen, blend, self._notes(tuning, validation), validation)
+        validation = validation_of(tuning, blend, *nested.curve(localisation))
+        return Design(
+            chosen, blend, explained(tuning, validation, self.search.examples), validation
+        )
 
     @cached_property
     def cadence(self) -> Cadence | None:
@@ -175,38 +181,3 @@ class Validated:
         estimator = Estimator(prior, sites.candidates[chosen], sites.levels(chosen))
         note = "Kriging; with too few snapshots to hold any out, its error bars are unchecked."
         return Design(chosen, estimator, (note,))
-
-    def _notes(self, tuning: Tuning, validation: Validation) -> tuple[str, ...]:
-        used, space = (
-            {name for names in tuning.regimes for name in names},
-            self.search.examples.space,
-        )
-        notes = [f"Estimator: kriging on {len(self.training.basis)} modes."]
-        if tuning.localisation is not None:
-            unit = "km" if space.geographic is not None else space.units[0]
-            reach = f"{float(f'{tuning.localisation.length:.2g}'):,g} {unit}".strip()
-            notes.append(f"Weak modes' correlations are faded out over about {reach}.")
-        if NONLINEAR in used:
-            notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
-        if used - {NONLINEAR}:
-            notes.append("Readings at neighbouring times are used, where they keep the cadence.")
-        held = "runs" if self.search.examples.groups is not None else "blocks of snapshots"
-        promise = f"Expected error on new data, from held-out {held}: {validation.error:.3g}"
-        alone = f" ({validation.linear_error:.3g} by kriging alone)" * (
-            validation.linear_error > 1.01 * validation.error
-        )
-        return (*notes, f"{promise} of the distance from the mean field{alone}.")
-
-
-_NEEDS = {
-    "nonlinear": "The nonlinear decoder needs at least 15 snapshots. Give more, or use kriging.",
-    "temporal": "Neighbouring times need times= with at least 20 evenly spaced steps in a row.",
-}
-
-
-def _validation(tuning: Tuning, blend: Blend, counts: Indices, squares: Vector) -> Validation:
-    regimes = dict(zip(tuning.regimes, blend.regimes, strict=True))
-    whole, linear = (regimes[names].mean_square / tuning.spread for names in (tuning.best, ()))
-    return Validation(
-        whole**0.5, linear**0.5, tuning.spread, counts, np.sqrt(squares / tuning.spread)
-    )

@@ -32,6 +32,7 @@ class Model:
     """Where the sensors go, and how to rebuild the field from them. `fit` makes one.
 
     Attributes:
+        mean: the flat mean of the training fields, against which errors are measured.
         names: each sensor's name.
         points: the flat index of the point at or nearest to each sensor.
         kinds: each sensor's kind, where there are kinds.
@@ -45,6 +46,7 @@ class Model:
 
     layout: Layout
     estimator: Rebuilder
+    mean: Vector
     names: tuple[str, ...]
     points: Indices
     kinds: tuple[str, ...]
@@ -180,7 +182,9 @@ class Model:
             raise FewsenseError("There are no fields to evaluate on. Check their selection.")
         clock = _times(times, samples, truth.samples)
         random = np.random.default_rng(seed) if noisy else None
-        own, others = scores_beside(self.estimator, self.linear, self.chance, truth, clock, random)
+        own, others = scores_beside(
+            self.estimator, self.linear, self.chance, truth, self.mean, clock, random
+        )
         table = {
             "error": own.error,
             "random_error": np.median(others, axis=0),

@@ -75,7 +75,7 @@ def sites(
             colours(values) | {"cmap": "YlOrRd"},
         )
     else:
-        values = panel.values(basis.mean)
+        values = panel.values(model.mean)
         title, scale = "Sensors, and the model's mean field", colours(values)
     panel.draw(ax := panel.axes(ax), values, title, scale, **style)
     named = len(model.names) <= MOST_NAMES if names is None else names

@@ -10,9 +10,8 @@ from fewsense.arrays import Array, Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import Estimate
 from fewsense.model import Model
-from fewsense.parallel import spans
 from fewsense.progress import track
-from fewsense.snapshots import SLAB_VALUES, Snapshots
+from fewsense.snapshots import Snapshots, batches
 from fewsense.space import Space
 
 
@@ -96,10 +95,10 @@ def _means(model: Model, truth: Snapshots, estimate: Estimate) -> tuple[Vector, 
 
     They are those of the squared error, the variance, the anomaly and its square.
     """
-    space, mean = model.estimator.sensors.space, model.estimator.prior.basis.mean
+    space, mean = model.estimator.sensors.space, model.mean
     by_sample, sums = np.empty(truth.samples), np.zeros((4, space.size))
     counts = np.zeros(space.size)
-    slabs = spans(truth.samples, max(SLAB_VALUES // 4 // space.size, 1))
+    slabs = batches(truth.samples, space.size)
     for span in track(slabs, "Mapping the errors"):
         true = truth.rows(span)
         squares = np.square(estimate.flat_field(span) - true)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fewsense.arrays import EPSILON, Mask, Matrix, Vector, non_negative, numbers, whole_number
+from fewsense.arrays import Mask, Matrix, Vector, non_negative, numbers, whole_number
 from fewsense.errors import FewsenseError, unknown
 from fewsense.records import assembled as unvalidated
 from fewsense.records import stored
+from fewsense.space.factors import checked_inner, factorised, root_times
 from fewsense.space.grids import EARTH_RADIUS_KM, Grid, likely_shape
 from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
 from fewsense.space.norms import NORMS, assembled
@@ -58,7 +59,7 @@ class Space:
         count, components = len(points), whole_number(self.components, "components")
         checked = {
             "points": points,
-            "inner": _checked_inner(self.inner, count),
+            "inner": checked_inner(self.inner, count),
             "scales": _checked_scales(self.scales, components),
             "valid": np.broadcast_to(_flags(self.valid, count, "valid", True), (count, components)),
             "fixed": _flags(self.fixed, count, "fixed", False)[:, 0],
@@ -235,7 +236,7 @@ class Space:
         white = random.choice([-1.0, 1.0], (count, self.size))
         if not self.coupled:
             return self.solve(white * np.sqrt(self.weights))
-        roots = [partial(_root_times, factor) for factor in self._factors]
+        roots = [partial(root_times, factor) for factor in self._factors]
         return self.solve(self._by_component(roots, white, np.sqrt(self.scales)))
 
     def norms(self, fields: Any) -> Vector:
@@ -264,41 +265,8 @@ class Space:
         """The sparse factors of G for each component; those with the same mask share them."""
         masks = [valid & ~self.fixed for valid in self.valid.T]
         distinct = {mask.tobytes(): mask for mask in masks}
-        factors = {key: _factorised(self.inner, mask) for key, mask in distinct.items()}
+        factors = {key: factorised(self.inner, mask) for key, mask in distinct.items()}
         return [factors[mask.tobytes()] for mask in masks]
-
-
-def _factorised(matrix: sparse.csr_array, free: Mask) -> Any:
-    """Return the sparse factors of a matrix, with the points that are not free decoupled."""
-    from scipy.sparse.linalg import splu
-
-    if not free.all():
-        keep = sparse.diags_array(free.astype(float))
-        matrix = keep @ matrix @ keep + sparse.diags_array((~free).astype(float))
-    try:
-        factor = splu(
-            sparse.csc_array(matrix),
-            permc_spec="MMD_AT_PLUS_A",
-            diag_pivot_thresh=0.0,
-            options={"SymmetricMode": True},
-        )
-        # Without row exchanges, the pivots have the signs of the eigenvalues.
-        pivots = factor.U.diagonal()[factor.perm_c]
-        least = 100 * EPSILON * np.sqrt(len(free)) * np.abs(matrix.diagonal())
-        if np.array_equal(factor.perm_r, factor.perm_c) and (pivots > least).all():
-            return factor
-    except RuntimeError:  # exactly singular
-        pass
-    raise FewsenseError(
-        "The inner-product matrix is not positive definite. A bare stiffness matrix is "
-        "singular: add the mass matrix, or name the Dirichlet nodes with fixed=."
-    )
-
-
-def _root_times(factor: Any, columns: Matrix) -> Matrix:
-    """Return R @ columns with R Rᵀ = G: in the factors' order G is Uᵀ diag(U)⁻¹ U."""
-    upper = factor.U
-    return (upper.T @ (columns / np.sqrt(upper.diagonal())[:, None]))[factor.perm_c]
 
 
 def coordinates(values: Any, name: str) -> Matrix:
@@ -328,31 +296,3 @@ def _checked_scales(scales: Any, components: int) -> Vector:
     if values.shape != (components,) or not values.any():
         raise FewsenseError(f"Give {components} component weights, at least one above zero.")
     return values
-
-
-def _checked_inner(inner: Any, count: int) -> Any:
-    if inner is None:
-        return None
-    if not sparse.issparse(inner) and np.shape(inner) != (count, count):
-        weights = non_negative(inner, "weights").ravel()
-        if len(weights) != count or not weights.any():
-            raise FewsenseError(
-                f"Give one weight for each of the {count} points, not all zero; got {len(weights)}."
-            )
-        return weights
-    matrix = sparse.csr_array(inner, dtype=np.float64)
-    if matrix.shape != (count, count):
-        raise FewsenseError(
-            f"The inner-product matrix is {matrix.shape}, but there are {count} points. Give it a "
-            "row and a column for each point; it is applied to each component."
-        )
-    if (
-        not np.isfinite(matrix.data).all()
-        or abs(matrix - matrix.T).max() > 1e-10 * abs(matrix).max()
-    ):
-        raise FewsenseError(
-            "The inner-product matrix is not symmetric positive definite: it differs from its "
-            "transpose or is not finite. Assemble it without Dirichlet rows and name those nodes "
-            "with fixed=."
-        )
-    return matrix
