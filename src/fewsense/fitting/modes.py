@@ -108,8 +108,11 @@ class Modes:
         else:
             if count and not (whole and self.options.modes):  # only a user's count can be too many
                 count = min(count, snapshots.samples - centre)
-            learned = {"pod": bases.pod, "elm": partial(bases.elm, seed=self.options.seed)}
-            make: Any = partial(learned[kind], centre=centre) if kind in learned else kind  # type: ignore[arg-type]
+            learned: dict[Any, Any] = {
+                "pod": bases.pod,
+                "elm": partial(bases.elm, seed=self.options.seed),
+            }
+            make: Any = partial(learned[kind], centre=centre) if kind in learned else kind
             made = make(snapshots, space, count)
         if made.mean.any() or not centre:
             return made

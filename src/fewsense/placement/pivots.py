@@ -183,8 +183,12 @@ class _Residuals:
             behind &= np.logical_or.reduceat(wanted, [span.start for span in self.blocks])
         numbers = np.flatnonzero(behind)
         groups = [numbers[span] for span in spans(len(numbers), max(len(numbers) // 8, 8))]
-        for _ in in_threads(lambda group: [self._downdate(n, directions) for n in group], groups):
-            pass
+
+        def downdate(group: Indices) -> None:
+            for number in group:
+                self._downdate(number, directions)
+
+        list(in_threads(downdate, groups))
         return self
 
     def _downdate(self, number: int, directions: Matrix) -> None:
