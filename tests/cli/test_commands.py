@@ -178,3 +178,26 @@ def test_sea_surface_temperature(data, run):
     assert np.nansum((rebuilt - truth[40:]) ** 2) < 0.55**2 * np.nansum(
         (truth[:40].mean(0) - truth[40:]) ** 2
     )
+
+
+def test_sites_reach_a_map_whatever_the_axes_are_called(run, tmp_path):
+    fields = xr.load_dataset("fields.nc").rename(x="COLUMN", y="ROW")
+    fields["COLUMN"].attrs["units"], fields["ROW"].attrs["units"] = "degrees_east", "degrees_north"
+    fields.to_netcdf("globe.nc")
+    run("fit globe.nc --var u --sensors 3 -o m.fewsense")
+    run("sites m.fewsense -o sites.geojson")
+    features = json.loads((tmp_path / "sites.geojson").read_text())["features"]
+    places = [each["geometry"]["coordinates"] for each in features]
+    assert places == fs.load("m.fewsense").sites[["COLUMN", "ROW"]].to_numpy().tolist()
+
+
+def test_vtk_sites_lie_on_the_rebuilt_grid_whatever_the_axes_are_called(run):
+    pyvista = pytest.importorskip("pyvista")
+    xr.load_dataset("fields.nc").rename(x="z", y="r").to_netcdf("pipe.nc")
+    run("fit pipe.nc --var u --sensors 3 -o m.fewsense")
+    run("sites m.fewsense -o sites.vtp")
+    run("measure m.fewsense pipe.nc --samples :2 -o readings.csv")
+    run("reconstruct m.fewsense readings.csv -o out.pvd")
+    sites, grid = pyvista.read("sites.vtp"), pyvista.read("out.pvd")[0]
+    assert np.array_equal(sites.points[:, [0, 2]], fs.load("m.fewsense").sites[["r", "z"]])
+    assert (grid.points[:, None] == sites.points).all(axis=2).any(axis=0).all()

@@ -25,13 +25,16 @@ def sites(model: Path, /, *, output: OptionalOutput = None, json: Flag = False) 
     json
         Print JSON.
     """
-    table = opened(model, output).sites
+    fitted = opened(model, output)
+    table = fitted.sites
     if output is None:
         show_table(table, json)
     else:
         from fewsense.files.output import write_sites
 
-        write_sites(table, output)
+        space = fitted.estimator.sensors.space
+        globe = [space.names[axis] for axis in space.geographic or ()]
+        write_sites(table, output, globe=globe, dims=list(fitted.layout.sizes))
         tell(f"Wrote {len(table)} sites to {output}.")
 
 

@@ -1,7 +1,7 @@
 """Fields, sites and matrices out, in the format that the suffix names."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,22 +48,29 @@ def write_fields(dataset: "xr.Dataset | Result", path: PathLike) -> None:
         write(dataset.to_dataset(), target)
 
 
-def write_sites(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write one row a site as a table, GeoJSON or VTK points."""
+def write_sites(
+    frame: pd.DataFrame, path: PathLike, *, globe: Sequence[str] = (), dims: Sequence[str] = ()
+) -> None:
+    """Write one row a site as a table, GeoJSON or VTK points.
+
+    `globe` names the columns of longitude and latitude, where their own names do not tell.
+    `dims` are the field's dimensions, so that VTK points lie on the grid that `write_fields` makes.
+    """
     target = Path(path)
     suffix = target.suffix.lower()
     if suffix in _TABLES:
         write_table(frame, target, index=False)
     elif suffix in (".geojson", ".json"):
-        _write_geojson(frame, target)
+        _write_geojson(frame, target, globe)
     elif suffix in (".vtp", ".vtu", ".vtk"):
-        import_module("fewsense.files.vtk_output").write_sites(frame, target)
+        import_module("fewsense.files.vtk_output").write_sites(frame, target, dims)
     else:
         raise unknown("suffix for sites:", suffix, [*_TABLES, ".geojson", ".vtp", ".vtu", ".vtk"])
 
 
-def _write_geojson(frame: pd.DataFrame, path: Path) -> None:
+def _write_geojson(frame: pd.DataFrame, path: Path, globe: Sequence[str]) -> None:
     columns = {position(name): name for name in frame.columns}
+    columns |= dict(zip(("lon", "lat"), globe, strict=False))
     if "lon" not in columns or "lat" not in columns:
         raise FewsenseError(
             f"GeoJSON needs columns lon and lat, and the sites have {listed(frame.columns)}. "

@@ -1,6 +1,7 @@
 """Fields on the user's mesh or grid, and sites, for ParaView."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -91,12 +92,18 @@ def _geometry(fields: xr.Dataset, dims: list[str]) -> tuple[Any, list[str]]:
         mesh = pyvista.StructuredGrid()
         mesh.points, mesh.dimensions = points, [*list(sizes.values())[::-1], 1][:3]
         return mesh, dims
-    axes: dict[int, Any] = {_AXIS[position(name) or ""]: name for name in placed}
-    for dim in (dim for dim in reversed(dims) if dim not in axes.values()):
-        axes[min({0, 1, 2} - set(axes), default=2)] = dim
+    axes = _axes(placed, dims)
     lines = [np.atleast_1d(fields[axes[a]]).astype(float) if a in axes else [0.0] for a in range(3)]
     order = [axes[axis] for axis in (2, 1, 0) if axes.get(axis) in dims]
     return pyvista.RectilinearGrid(*map(np.array, lines)), order
+
+
+def _axes(placed: Iterable[Any], dims: Sequence[str]) -> dict[int, Any]:
+    """Return what runs along each of VTK's axes; other dimensions take the free ones."""
+    axes = {_AXIS[position(name) or ""]: name for name in placed}
+    for dim in (dim for dim in reversed(dims) if dim not in axes.values()):
+        axes[min({0, 1, 2} - set(axes), default=2)] = dim
+    return axes
 
 
 def _filled(mesh: Any, step: xr.Dataset, names: list[str], dims: list[str], sample: str) -> Any:
@@ -121,13 +128,16 @@ def _ascii(value: object) -> str:
     return str(value).encode("ascii", "backslashreplace").decode()  # all that PyVista takes
 
 
-def write_sites(frame: pd.DataFrame, path: Path) -> None:
+def write_sites(frame: pd.DataFrame, path: Path, dims: Sequence[str]) -> None:
     """Write the sites as points that carry the other columns."""
-    if not any(map(position, frame.columns)):
+    placed = [name for name in frame.columns if position(name)]
+    lines = [dim for dim in dims if dim in frame.columns and dim != "point"]
+    if not placed and not lines:
         raise FewsenseError(
             f"VTK needs coordinates, and the sites have {listed(frame.columns)}. Write them as CSV."
         )
-    cloud = optional("pyvista", "vtk").PolyData(positions(frame, len(frame)))
+    on_grid = {"xyz"[axis]: frame[name] for axis, name in _axes(placed, lines).items()}
+    cloud = optional("pyvista", "vtk").PolyData(positions(on_grid if lines else frame, len(frame)))
     for name, column in frame.items():
         numeric = column.dtype.kind in "bfiu"
         cloud.point_data[str(name)] = column.to_numpy() if numeric else list(map(_ascii, column))
