@@ -172,3 +172,10 @@ def test_comsol_parameter_sweeps(opened, table):
     assert fields["sample"].values.tolist() == ["k=1, q=2", "k=3, q=2"]
     np.testing.assert_array_equal(fields["T"], [[10, 30], [20, np.nan]])
     assert fields["x"].units == "mm"
+
+
+def test_a_loggers_quantities_are_not_taken_for_one_field(opened):
+    with pytest.raises(FewsenseError, match="different units"):
+        opened('time,"Temp, °F (S/N: 1)","RH, % (S/N: 1)"\n0,31.4,79.6\n1,31.3,78.9\n')
+    fields = opened('time,"Denver, CO","Austin, TX"\n0,31.4,79.6\n1,31.3,78.9\n')
+    assert list(fields["station"].values) == ["Denver, CO", "Austin, TX"]

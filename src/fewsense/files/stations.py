@@ -1,5 +1,6 @@
 """One table for all samples: long (a row a sample and point) or wide (a column a point)."""
 
+import re
 import unicodedata
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,8 @@ from fewsense.files.request import Request
 from fewsense.files.sheets import Sheet, read_sheet
 
 _VARIABLE = ("variable", "parameter", "element", "quantity")
+# As in "Temp, °F". Other words after a comma may belong to a station's name.
+_LOGGER_UNIT = re.compile(r", (°[CF]|%)$")
 
 
 def long(sheet: Sheet, columns: Roles) -> xr.Dataset:
@@ -150,7 +153,7 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
         fields.coords[sample] = (sample, labels, sample_attributes)
     gap = np.full(len(sheet.body), np.nan)
     for name in names:
-        units = {split_unit(sheet.header[column])[1] for column in found[name].values()} - {""}
+        units = {_unit(sheet.header[column]) for column in found[name].values()} - {""}
         if len(units) > 1:
             raise FewsenseError(
                 f"The columns of {sheet.path} have different units ({listed(sorted(units))}). "
@@ -163,6 +166,11 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
             {"units": units.pop()} if units else {},
         )
     return fields
+
+
+def _unit(header: str) -> str:
+    name, unit = split_unit(header)
+    return unit or (match[1] if (match := _LOGGER_UNIT.search(name)) else "")
 
 
 def transposed(sheet: Sheet, columns: Roles) -> xr.Dataset:
