@@ -116,6 +116,13 @@ def test_models_without_error_bars_say_so(plate, written, options):
         assert f"β = {model.placement.beta:.3g}" in bare and "H¹ norm" in bare
 
 
+def test_examples_with_gaps_are_known_for_the_examples(plate, rng):
+    gappy = plate.where(rng.random(plate.shape) > 0.05)
+    model = fs.fit(gappy[:20], 5, noise=0.05)
+    assert Trial.of(model, gappy[:20]).is_training
+    assert not Trial.of(model, gappy[20:40]).is_training
+
+
 def test_error_bars_from_two_examples_are_called_unchecked(plate):
     trial = findings(fs.fit(plate[:2], 1), None)
     assert "neither calibrated nor tried" in trial[2].reason

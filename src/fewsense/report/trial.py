@@ -61,8 +61,11 @@ class Trial:
         truth, samples = model.layout.examples(fields)
         readings = noisy_readings(model, truth, seed)
         estimate = model.reconstruct(readings, samples.times() if times is None else times).estimate
-        by_sample, (squares, variances, anomalies, distances) = _means(model, truth, estimate)
+        by_sample, counts, means = _means(model, truth, estimate)
+        squares, variances, anomalies, distances = means
         distance = np.nansum(space.weights * distances)
+        # The training mean includes filled gaps, so only the fullest entries can repeat it.
+        fullest = space.weights * (counts == counts.max())
         with np.errstate(divide="ignore", invalid="ignore"):
             by_sample = np.sqrt(by_sample / distance)
         return cls(
@@ -74,7 +77,7 @@ class Trial:
             by_sample,
             np.sqrt(squares),
             None if estimate.flat_std is None else np.sqrt(variances),
-            bool(np.nansum(space.weights * anomalies**2) < 1e-8 * distance),
+            bool(np.nansum(fullest * anomalies**2) < 1e-8 * np.nansum(fullest * distances)),
         )
 
     @property
@@ -90,8 +93,8 @@ class Trial:
         return f"{self.labels.name} {self.labels[sample]}".removesuffix(" 00:00:00")
 
 
-def _means(model: Model, truth: Snapshots, estimate: Estimate) -> tuple[Vector, Matrix]:
-    """Return each sample's squared error, and four means over the samples at each entry.
+def _means(model: Model, truth: Snapshots, estimate: Estimate) -> tuple[Vector, Vector, Matrix]:
+    """Return each sample's squared error, and at each entry the count of values and four means.
 
     They are those of the squared error, the variance, the anomaly and its square.
     """
@@ -111,4 +114,4 @@ def _means(model: Model, truth: Snapshots, estimate: Estimate) -> tuple[Vector, 
         counts += known.sum(axis=0)
         share = known @ space.weights / space.weights.sum()
         by_sample[span] = np.nan_to_num(squares) @ space.weights / np.where(share, share, np.nan)
-    return by_sample, sums / np.where(counts, counts, np.nan)
+    return by_sample, counts, sums / np.where(counts, counts, np.nan)
