@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fewsense.errors import FewsenseError, listed
-from fewsense.files.atomic import PathLike, replacing
+from fewsense.files.atomic import PathLike
 from fewsense.files.model_file import save
 from fewsense.files.output import write_fields, write_sites
 from fewsense.files.tables import write_table
@@ -17,6 +17,7 @@ from fewsense.model import Model, Result
 from fewsense.problems.wake import load_wake
 from fewsense.report import plot
 from fewsense.report.trial import noisy_readings
+from fewsense.studies.outputs import write_output
 
 SENSORS = 4
 # In units of the stream's speed.
@@ -49,8 +50,7 @@ def run(folder: PathLike) -> Demo:
     model = fit(earlier, SENSORS, noise=NOISE)
     truth, samples = model.layout.examples(later)
     readings = model.channels.table(noisy_readings(model, truth, seed=0), samples)
-    with replacing(folder / "demo.png") as scratch:
-        _picture(model, later, model.reconstruct(readings)).savefig(scratch, dpi=100)
+    write_output(folder, "demo", _picture(model, later, model.reconstruct(readings)))
     write_fields(earlier, folder / "earlier.nc")
     write_fields(later, folder / "later.nc")
     save(model, folder / "wake.fewsense")

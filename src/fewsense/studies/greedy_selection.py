@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from fewsense.files.atomic import replacing
-from fewsense.files.tables import write_table
 from fewsense.parallel import one_blas_thread
 from fewsense.studies import greedy_selection_figures as draw
 from fewsense.studies import greedy_selection_tables as measure
 from fewsense.studies.greedy_selection_tables import Sizes
+from fewsense.studies.outputs import write_output
 
 
 def run(folder: Path, sizes: Sizes | None = None) -> list[Path]:
@@ -32,12 +31,4 @@ def run(folder: Path, sizes: Sizes | None = None) -> list[Path]:
         "radius": draw.radii(tables["radius"]),
         "checkerboard": draw.board(needs, sites),
     }
-    written = []
-    for name, table in tables.items():
-        written.append(folder / f"{name}.csv")
-        write_table(table, written[-1], index=False)
-    for name, figure in figures.items():
-        written.append(folder / f"{name}.png")
-        with replacing(written[-1]) as scratch:
-            figure.savefig(scratch, dpi=100)
-    return written
+    return [write_output(folder, *each) for each in (*tables.items(), *figures.items())]

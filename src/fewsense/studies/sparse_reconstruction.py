@@ -11,14 +11,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from fewsense.errors import FewsenseError
-from fewsense.files.atomic import check_output, replacing
-from fewsense.files.tables import write_table
+from fewsense.files.atomic import check_output
 from fewsense.labels import describe
 from fewsense.parallel import one_blas_thread
 from fewsense.problems.wake import load_wake
 from fewsense.snapshots import Snapshots
 from fewsense.studies import sparse_reconstruction_figures as figures
 from fewsense.studies import sparse_reconstruction_trials as trials
+from fewsense.studies.outputs import write_output
 from fewsense.studies.sparse_reconstruction_trials import (
     COMPACT_ELM,
     PAPER_ELM,
@@ -53,7 +53,7 @@ def run(
         outputs = [("summary", summary), *_paper(flows["main"]), *_open_questions(flows["main"])]
         if high_reynolds is not None:
             outputs += _high_reynolds(flows["high-reynolds"])
-    return [_write(Path(folder), name, output) for name, output in outputs]
+    return [write_output(Path(folder), name, output) for name, output in outputs]
 
 
 def _flow(fields: xr.Dataset) -> Flow:
@@ -135,12 +135,3 @@ def _drawn(maps: dict[str, pd.DataFrame], prefix: str) -> Outputs:
     for name, table in maps.items():
         title = f"{table['basis'].iloc[0]}, K95 = {table['modes'].min()}"
         yield f"{prefix}-{name}", figures.error_maps(figures.worst_best_mean(table), title)
-
-
-def _write(folder: Path, name: str, output: Figure | pd.DataFrame) -> Path:
-    if isinstance(output, pd.DataFrame):
-        write_table(output, path := folder / f"{name}.csv", index=False)
-        return path
-    with replacing(path := folder / f"{name}.png") as scratch:
-        output.savefig(scratch, dpi=100)
-    return path
