@@ -149,3 +149,16 @@ def test_the_c_header_compiles_to_the_same_numbers(tmp_path):
     subprocess.run(["cc", "m.c", "-o", "m"], cwd=tmp_path, check=True)
     number, name = subprocess.check_output([tmp_path / "m"], text=True).split()
     assert (float(number), name) == (1 / 3, MATRICES["names"][0])
+
+
+@pytest.mark.parametrize(("names", "axes"), [("r z", [0, 2]), ("easting northing", [0, 1])])
+def test_scattered_points_keep_every_coordinate_in_vtk(tmp_path, rng, names, axes):
+    pyvista = pytest.importorskip("pyvista")
+    places = pd.DataFrame(rng.random((6, 2)), columns=names.split())
+    coords = {name: ("point", places[name].to_numpy()) for name in places}
+    write_fields(
+        xr.Dataset({"T": (("time", "point"), rng.random((1, 6)))}, coords), tmp_path / "field.vtu"
+    )
+    write_sites(places, tmp_path / "sites.vtp")
+    for name in ("field.vtu", "sites.vtp"):
+        assert np.array_equal(pyvista.read(tmp_path / name).points[:, axes], places)

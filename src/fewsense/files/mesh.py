@@ -14,6 +14,7 @@ from fewsense.errors import optional
 from fewsense.files.headers import position
 from fewsense.files.request import Request
 
+_OTHER_AXES = {"easting": [0], "northing": [1], "r": [0, 1], "depth": [2], "height": [2]}
 SIMPLEX_TYPES = {4: 10, 3: 5, 2: 3}  # corners: VTK's tetrahedron, triangle and line
 _POLYHEDRON = 42
 
@@ -59,12 +60,22 @@ def _weights(grid: Any, on_cells: bool) -> NDArray[np.float64]:
     return np.bincount(grid.cell_connectivity, shares, grid.n_points).astype(float)
 
 
+def placing(columns: Any) -> dict[int, Any]:
+    """Return the name of the coordinate that runs along each of the three axes, where one does."""
+    named = {position(name) or str(name).casefold(): name for name in columns}
+    usual = ("x", "y", "z") if "x" in named or "lon" not in named else ("lon", "lat", "z")
+    found = {axis: named[word] for axis, word in enumerate(usual) if word in named}
+    for word, axes in _OTHER_AXES.items():
+        if word in named and (free := [axis for axis in axes if axis not in found]):
+            found[free[0]] = named[word]
+    return found
+
+
 def positions(columns: Any, count: int) -> NDArray[np.float64]:
     """Return (count, 3) positions from named coordinates, with 0 for the absent ones."""
-    named = {position(name): name for name in columns}
-    axes = ("x", "y", "z") if "x" in named or "lon" not in named else ("lon", "lat", "z")
+    named = placing(columns)
     return np.column_stack(
-        [np.ravel(columns[named[a]]) if a in named else np.zeros(count) for a in axes]
+        [np.ravel(columns[named[a]]) if a in named else np.zeros(count) for a in range(3)]
     ).astype(float)
 
 

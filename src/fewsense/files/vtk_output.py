@@ -14,7 +14,7 @@ from fewsense.errors import FewsenseError, listed, optional
 from fewsense.files.atomic import replacing, replacing_folder
 from fewsense.files.cf import holds_dates
 from fewsense.files.headers import position
-from fewsense.files.mesh import positions, to_grid
+from fewsense.files.mesh import placing, positions, to_grid
 from fewsense.files.request import component_names
 from fewsense.files.series import on_one_grid
 from fewsense.progress import track
@@ -81,10 +81,11 @@ def _geometry(fields: xr.Dataset, dims: list[str]) -> tuple[Any, list[str]]:
         return to_grid(fields), dims
     if len(dims) > 3:
         raise FewsenseError(f"VTK has three dimensions, not {listed(dims)}. Write NetCDF.")
-    placed = {n: c for n, c in fields.coords.items() if position(n) and set(c.dims) <= set(dims)}
+    fixed = {n: c for n, c in fields.coords.items() if set(c.dims) <= set(dims)}
+    placed = {n: c for n, c in fixed.items() if position(n)}
     if dims == ["point"] or any(c.ndim > 1 or c.dims not in ((), (n,)) for n, c in placed.items()):
         sizes = {dim: fields.sizes[dim] for dim in dims}
-        spread = {name: c.variable.set_dims(sizes).values for name, c in placed.items()}
+        spread = {n: fixed[n].variable.set_dims(sizes).values for n in placing(fixed).values()}
         count = int(np.prod(list(sizes.values())))
         points = positions(spread or {"x": np.arange(count)}, count)
         if len(dims) == 1:
@@ -132,7 +133,7 @@ def write_sites(frame: pd.DataFrame, path: Path, dims: Sequence[str]) -> None:
     """Write the sites as points that carry the other columns."""
     placed = [name for name in frame.columns if position(name)]
     lines = [dim for dim in dims if dim in frame.columns and dim != "point"]
-    if not placed and not lines:
+    if not placing(frame) and not lines:
         raise FewsenseError(
             f"VTK needs coordinates, and the sites have {listed(frame.columns)}. Write them as CSV."
         )
