@@ -189,7 +189,8 @@ def test_groups_keep_near_copies_from_flattering_the_promise(rng):
 
 def test_the_promise_is_not_fooled_by_a_layout_that_saw_the_data(rng):
     fields = rng.standard_normal((20, 800))  # nothing can be predicted
-    assert fs.fit(fields, 6, estimator="kriging").expected_error > 0.98
+    model = fs.fit(fields, 6, estimator="kriging")
+    assert model.expected_error > 1 and "no better than the mean field" in model.notes[-1]
 
 
 @pytest.mark.parametrize("seed", range(4))

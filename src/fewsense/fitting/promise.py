@@ -22,12 +22,13 @@ def validation_of(tuning: Tuning, blend: Blend, counts: Indices, squares: Vector
 def explained(tuning: Tuning, validation: Validation, examples: Examples) -> tuple[str, ...]:
     """Return a sentence for each ingredient that was kept, and the promise."""
     used = {name for names in tuning.regimes for name in names}
-    notes = [f"Estimator: kriging on {len(tuning.training.basis)} modes."]
+    modes = len(tuning.training.basis)
+    notes = [f"Estimator: kriging on {modes} mode{'s' * (modes > 1)}."]
     if tuning.localisation is not None:
         unit = "km" if examples.space.geographic is not None else examples.space.units[0]
         rounded = float(f"{tuning.localisation.length:.2g}")
         notes.append(
-            f"Weak modes' correlations are faded out over {rounded:,g} {unit}".strip() + "."
+            f"Weak modes' correlations are faded out over {rounded:,g} {unit or 'coordinate units'}."
         )
     if NONLINEAR in used:
         notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
@@ -38,4 +39,8 @@ def explained(tuning: Tuning, validation: Validation, examples: Examples) -> tup
     promise += " of the distance from the mean field"
     if validation.linear_error > 1.01 * validation.error:
         promise += f" ({validation.linear_error:.3g} by kriging alone)"
-    return (*notes, promise + ".")
+    if validation.error < 1:
+        return (*notes, promise + ".")
+    doubt = "On held-out snapshots these sensors did no better than the mean field. Give more "
+    doubt += "snapshots or more sensors before relying on them."
+    return (*notes, promise + ".", doubt)

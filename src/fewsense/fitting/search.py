@@ -21,6 +21,7 @@ from fewsense.placement.constraints import Budget, open_sites
 from fewsense.placement.place import place
 from fewsense.placement.problem import Factory
 from fewsense.placement.regions import region_mask
+from fewsense.placement.shortlist import affordable
 from fewsense.placement.targets import TARGETS, drawn_evenly, sampled_field
 from fewsense.priors import Prior
 from fewsense.sensors import Sensors
@@ -160,7 +161,11 @@ class Search:
         signal = signal.reshape(len(free), -1).sum(axis=1) * free
         density = free / free.sum() + signal / (signal.sum() or 1.0)
         random = np.random.default_rng(self.options.seed)
-        return drawn_evenly(density, max(NESTED_CANDIDATES, 4 * count), random)[0]
+        return drawn_evenly(
+            density,
+            max(affordable(NESTED_CANDIDATES, self.sites.candidates.width), 4 * count),
+            random,
+        )[0]
 
     def _aim(self, basis: Basis) -> Sensors | None:
         space, aim = self.examples.space, self.options.aim

@@ -120,7 +120,7 @@ def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
     if not options.kinds and not places.usable.any():
         raise FewsenseError(
             "No point has values of every variable, as one probe would need. Give a kind of "
-            "sensor for each variable, with kinds=."
+            "sensor for each variable, with kinds= (--kind)."
         )
     if len(listed_positions := extra_positions(space, constraints)):
         places = places.union(_located(space, options.candidates, listed_positions))

@@ -23,9 +23,15 @@ class Shortlisted:
     size: int = SHORTLIST
 
     def __call__(self, problem: Problem) -> Criterion:
-        if len(problem.candidates) <= self.size:
+        size = affordable(self.size, problem.candidates.width)
+        if len(problem.candidates) <= size:
             return self.factory(problem)
-        return Shortlist(problem, self.factory, self.size)
+        return Shortlist(problem, self.factory, size)
+
+
+def affordable(size: int, width: int) -> int:
+    """Return how many sites of several rows take the place of `size` single ones."""
+    return size if width <= 2 else max(2 * size // width, min(size, 300))
 
 
 class Shortlist(Criterion):

@@ -276,7 +276,10 @@ def coordinates(values: Any, name: str) -> Matrix:
     if points.ndim != 2 or not points.size:
         raise FewsenseError(f"{name} must have shape (count, dimensions), but got {points.shape}.")
     if not np.isfinite(points).all():
-        raise FewsenseError(f"{name} has NaN or infinite coordinates. Drop or correct them.")
+        raise FewsenseError(
+            f"Row {np.argmin(np.isfinite(points).all(axis=1)) + 1} of {name.lower()} has a NaN or "
+            "infinite coordinate. Drop or correct it."
+        )
     return points
 
 
