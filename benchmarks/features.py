@@ -183,6 +183,6 @@ def measure(size, words):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for size in [word for word in sys.argv if word in SIZES] or SIZES:
+    for size in [word for word in sys.argv if word in SIZES] or SIZES:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             measure(size, [word for word in sys.argv[1:] if word not in SIZES])
