@@ -27,9 +27,8 @@ def explained(tuning: Tuning, validation: Validation, examples: Examples) -> tup
     if tuning.localisation is not None:
         unit = "km" if examples.space.geographic is not None else examples.space.units[0]
         rounded = float(f"{tuning.localisation.length:.2g}")
-        notes.append(
-            f"Weak modes' correlations are faded out over {rounded:,g} {unit or 'coordinate units'}."
-        )
+        reach = f"{rounded:,g} {unit or 'coordinate units'}"
+        notes.append(f"Weak modes' correlations are faded out over {reach}.")
     if NONLINEAR in used:
         notes.append("The fields lie on a curved manifold, so a nonlinear decoder is added.")
     if used - {NONLINEAR}:
