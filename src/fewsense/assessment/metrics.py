@@ -42,7 +42,7 @@ def scores(
     estimator: Rebuilder, truth: Snapshots, mean: Vector, random: np.random.Generator
 ) -> Scores:
     """Return the errors, without coverage, of fields rebuilt from their noisy readings."""
-    estimate = estimator(_readings(estimator, estimator.sensors, truth, random))
+    estimate = estimator(simulated_readings(estimator, estimator.sensors, truth, random))
     return _compared([replace(estimate, flat_std=None)], estimator, truth, mean)[0]
 
 
@@ -62,7 +62,9 @@ def scores_beside(
     """
     every, space = [estimator.sensors, *layouts], estimator.sensors.space
     truth.at(np.unique(np.concatenate([each.matrix.indices for each in every])))  # kept for below
-    waiting = {-1: estimator(_readings(estimator, estimator.sensors, truth, random), times)}
+    waiting = {
+        -1: estimator(simulated_readings(estimator, estimator.sensors, truth, random), times)
+    }
     together = memory.fits(8 * sum(each.matrix.shape[0] for each in every) * space.size)
     found: dict[int, Scores] = {}
     for number, sensors in enumerate(layouts):
@@ -71,7 +73,7 @@ def scores_beside(
                 waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True
             )
             waiting = {}
-        readings = _readings(estimator, sensors, truth, random)
+        readings = simulated_readings(estimator, sensors, truth, random)
         with suppress(FewsenseError):
             waiting[number] = replace(replace(linear, sensors=sensors)(readings), flat_std=None)
     found |= zip(waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True)
@@ -79,9 +81,10 @@ def scores_beside(
     return found[-1], [found[n].error if n in found else blind for n in range(len(layouts))]
 
 
-def _readings(
+def simulated_readings(
     estimator: Rebuilder, sensors: Sensors, truth: Snapshots, random: np.random.Generator | None
 ) -> Array:
+    """Return what some sensors read, with the estimator's noise if there is a generator."""
     readings = sensors.read(truth)
     if random is not None:
         readings += estimator.noise.reshape(sensors.shape) * random.standard_normal(readings.shape)

@@ -21,7 +21,7 @@ from fewsense.placement.constraints import Budget, open_sites
 from fewsense.placement.place import place
 from fewsense.placement.problem import Factory
 from fewsense.placement.regions import region_mask
-from fewsense.placement.shortlist import affordable
+from fewsense.placement.shortlist import affordable, loudness
 from fewsense.placement.targets import TARGETS, drawn_evenly, sampled_field
 from fewsense.priors import Prior
 from fewsense.sensors import Sensors
@@ -154,18 +154,10 @@ class Search:
         free[self.sites.installed] = False
         if count == len(self.sites.installed):
             return np.empty(0, np.intp)
-        spread = np.sqrt(
-            basis.field_variance.reshape(-1, basis.space.components) * basis.space.scales
-        )
-        signal = np.square(self.sites.candidates.apply(spread.reshape(1, -1)))
-        signal = signal.reshape(len(free), -1).sum(axis=1) * free
+        signal = loudness(basis, self.sites.candidates, basis.variances) * free
         density = free / free.sum() + signal / (signal.sum() or 1.0)
-        random = np.random.default_rng(self.options.seed)
-        return drawn_evenly(
-            density,
-            max(affordable(NESTED_CANDIDATES, self.sites.candidates.width), 4 * count),
-            random,
-        )[0]
+        size = max(affordable(NESTED_CANDIDATES, self.sites.candidates.width), 4 * count)
+        return drawn_evenly(density, size, np.random.default_rng(self.options.seed))[0]
 
     def _aim(self, basis: Basis) -> Sensors | None:
         space, aim = self.examples.space, self.options.aim

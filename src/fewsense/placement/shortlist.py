@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from fewsense.arrays import Indices, Mask, Vector
+from fewsense.bases import Basis
 from fewsense.placement.problem import Criterion, Factory, Problem
 from fewsense.placement.targets import drawn_evenly
+from fewsense.sensors import Sensors
 
 SHORTLIST = 4000
 WIDENINGS = 2
@@ -27,6 +29,14 @@ class Shortlisted:
         if len(problem.candidates) <= size:
             return self.factory(problem)
         return Shortlist(problem, self.factory, size)
+
+
+def loudness(basis: Basis, candidates: Sensors, variances: Vector) -> Vector:
+    """Return roughly each site's variance, with the components weighed as the space weighs them."""
+    space = basis.space
+    variance = basis.spread(variances) if basis.field_variance is None else basis.field_variance
+    spread = np.sqrt(variance.reshape(-1, space.components) * space.scales).reshape(1, -1)
+    return np.square(candidates.apply(spread)).reshape(len(candidates), -1).sum(axis=1)
 
 
 def affordable(size: int, width: int) -> int:
@@ -107,13 +117,9 @@ class Shortlist(Criterion):
 
     @cached_property
     def _signal(self) -> Vector:
-        """Roughly, each site's variance, with the components weighed as the space weighs them."""
-        prior, candidates = self.problem.proper, self.problem.candidates
-        basis, space = prior.basis, prior.basis.space
-        variance = basis.field_variance
-        variance = basis.spread(prior.variances) if variance is None else variance
-        spread = np.sqrt(variance.reshape(-1, space.components) * space.scales).reshape(1, -1)
-        return np.square(candidates.apply(spread)).reshape(len(candidates), -1).sum(axis=1)
+        return loudness(
+            self.problem.proper.basis, self.problem.candidates, self.problem.proper.variances
+        )
 
     @cached_property
     def _tree(self) -> Any:

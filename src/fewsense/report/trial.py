@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fewsense.arrays import Array, Matrix, Vector
+from fewsense.assessment.metrics import simulated_readings
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import Estimate
 from fewsense.model import Model
@@ -17,8 +18,8 @@ from fewsense.space import Space
 
 def noisy_readings(model: Model, truth: Snapshots, seed: int) -> Array:
     """Return the readings from which `Model.evaluate` rebuilds the fields with this seed."""
-    exact = model.estimator.sensors.read(truth)
-    return exact + model.noise * np.random.default_rng(seed).standard_normal(exact.shape)
+    estimator = model.estimator
+    return simulated_readings(estimator, estimator.sensors, truth, np.random.default_rng(seed))
 
 
 def overall_error(space: Space, rmse: Any, spread: Any) -> float:
