@@ -61,9 +61,12 @@ class Kernel:
 
 
 def choose_kernel(
-    trials: Sequence[Trial], start: Kernel | None = None, search: bool = True
+    trials: Sequence[Trial], only: Kernel | None = None
 ) -> tuple[Choice[Kernel], list[Opinion]]:
-    """Return the held-out losses of the kernels tried, and the best one's opinions by fold."""
+    """Return the held-out losses of the kernels tried, and the best one's opinions by fold.
+
+    With `only`, just that kernel's ridges are tried.
+    """
     losses: dict[Kernel, Vector] = {}
     opinions: dict[Kernel, list[Opinion]] = {}
     linear = sum(loss_of(np.square(trial.missed).sum(axis=1)) for trial in trials)
@@ -78,12 +81,12 @@ def choose_kernel(
 
     first = (
         (2, 1)
-        if start is None
-        else (KERNEL_LENGTHS.index(start.length), KERNEL_POWERS.index(start.power))
+        if only is None
+        else (KERNEL_LENGTHS.index(only.length), KERNEL_POWERS.index(only.power))
     )
     found = loss(first)
     # Where the first kernel finds no curvature at all, others do not find much.
-    if search and found < 0.985 * linear:
+    if only is None and found < 0.985 * linear:
         sizes = (len(KERNEL_LENGTHS), len(KERNEL_POWERS))
         climbed(lambda cell: found if cell == first else loss(cell), first, sizes)
     choice = Choice(losses)

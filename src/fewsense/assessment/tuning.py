@@ -34,7 +34,7 @@ class Tuning:
     Attributes:
         tried: the learned decoders to consider.
         insist: whether to use them at full weight, whatever their held-out error.
-        kernel: where the search for the nonlinear decoder's settings starts.
+        kernel: the one kernel to try for the nonlinear decoder, in place of a search.
     """
 
     training: Training
@@ -56,7 +56,7 @@ class Tuning:
         enough = min(len(fold.train) for fold in self.training.folds) >= FEWEST_FOR_CURVATURE
         if NONLINEAR not in self.tried or not enough:
             return None
-        return choose_kernel(self.trials, self.kernel, search=self.kernel is None)
+        return choose_kernel(self.trials, self.kernel)
 
     @cached_property
     def timed(self) -> tuple[Choice[int], list[Opinion], list[Opinion]] | None:

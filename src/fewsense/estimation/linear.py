@@ -161,7 +161,7 @@ class Estimator:
 
     def _fields(self, latent: Matrix, coefficients: Matrix) -> Matrix:
         if self.prior.residual is None and not isinstance(self.prior.basis.modes, np.ndarray):
-            return self.prior.basis.combine(coefficients) + self.offset  # a fast transform
+            return self.prior.basis.fields(coefficients)  # a fast transform
         return np.concatenate([latent, np.ones((len(latent), 1))], axis=1) @ self.affine
 
     @cached_property

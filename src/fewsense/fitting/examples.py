@@ -17,8 +17,7 @@ from fewsense.errors import FewsenseError, listed
 from fewsense.estimation.filling.fill import FILL_COPIES, fill_gaps
 from fewsense.files.mesh import simplices
 from fewsense.fitting.options import Options
-from fewsense.labels import Layout, describe
-from fewsense.labels.times import seconds
+from fewsense.labels import Layout, describe_with_samples
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
 
@@ -52,12 +51,11 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
     """Return the examples, with any gaps filled and each variable scaled by its own variation."""
     if isinstance(options.weights, Mapping):
         raise FewsenseError("weights are for cells. Weigh variables with variable_weights={...}.")
-    layout, values = describe(snapshots, options.points)
+    layout, values, samples = describe_with_samples(snapshots, options.points)
     counts = [count for count in (options.sensors, options.modes) if isinstance(count, int)]
     if isinstance(options.basis, str) and options.basis in ("pod", "elm"):
         values.require_modes(min(max(counts, default=1), values.samples), copies=2)
-    samples = layout.examples(snapshots)[1]
-    times = samples.times() if options.times is None else seconds(options.times, values.samples)
+    times = samples.clock(options.times, values.samples)
     groups = _groups(options.groups, samples.coords, values.samples)
     filled: tuple[str, ...] = ()
     try:
@@ -114,8 +112,9 @@ def _filled(
     size, drawn from a random mixture of the snapshots so that it is as smooth as they are.
     """
     rows = values.rows(copies=FILL_COPIES)
-    space = layout.space(values, valid=values.counts() > 0)
-    kept = ~np.asarray(np.isnan(rows).all(axis=1))
+    missing = np.isnan(rows)
+    space = layout.space(values, valid=~missing.all(axis=0).reshape(-1, values.components))
+    kept = ~np.asarray(missing.all(axis=1))
     found = fill_gaps(space, rows[kept], None if times is None else times[kept], seed=seed)
     rows, shapes = found.values, found.values - found.values.mean(axis=0)
     random, shapes = np.random.default_rng(seed), shapes[:: len(shapes) // MIXED + 1]

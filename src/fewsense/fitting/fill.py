@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from fewsense.estimation.filling.fill import FILL_COPIES, Filling, fill_gaps
-from fewsense.labels import Layout, describe
+from fewsense.labels import Layout, describe_with_samples
 from fewsense.labels.layout import Samples
-from fewsense.labels.times import seconds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +37,7 @@ class Filled:
 
     def to_dataset(self) -> xr.Dataset:
         """Return each variable NAME beside NAME_std."""
-        stds = self.layout.dataset(self.filling.std, self.samples, std=True)
-        dataset = self.layout.dataset(self.filling.values, self.samples)
-        return dataset.assign({f"{name}_std": std.variable for name, std in stds.items()})
+        return self.layout.dataset_with_std(self.filling.values, self.filling.std, self.samples)
 
     def __repr__(self) -> str:
         return f"<fewsense.Filled: field, std. {' '.join(self.notes)}>"
@@ -57,10 +54,9 @@ def fill(
         method: "gappy", "points" or "snapshots"; "auto" blends them by their measured errors.
         seed: decides which values are hidden to measure the methods.
     """
-    layout, examples = describe(snapshots, points)
-    samples = layout.examples(snapshots)[1]
+    layout, examples, samples = describe_with_samples(snapshots, points)
     values = examples.rows(copies=FILL_COPIES)
     seen = ~np.isnan(values).all(axis=0).reshape(-1, examples.components)
-    clock = samples.times() if times is None else seconds(times, len(values))
+    clock = samples.clock(times, len(values))
     space = layout.space(examples, valid=seen)
     return Filled(layout, samples, fill_gaps(space, values, clock, method, seed))

@@ -12,7 +12,7 @@ from fewsense.errors import FewsenseError
 from fewsense.labels import geometry
 from fewsense.labels.containers import bare, fields_of, frame_array
 from fewsense.labels.geometry import Coordinate
-from fewsense.labels.layout import Layout, Variable
+from fewsense.labels.layout import Layout, Samples, Variable
 from fewsense.labels.times import TIME_NAMES, calendar_of, is_time
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space, coordinates
@@ -28,15 +28,20 @@ _STALE = {
 
 def describe(snapshots: Any, points: Any = None) -> tuple[Layout, Snapshots]:
     """Return the layout of example fields, samples first, and their values."""
+    return describe_with_samples(snapshots, points)[:2]
+
+
+def describe_with_samples(snapshots: Any, points: Any = None) -> tuple[Layout, Snapshots, Samples]:
+    """Return those, and the labels along the sample axis."""
     if isinstance(snapshots, pd.DataFrame | xr.DataArray | xr.Dataset):
         layout = _of_labelled(snapshots, points)
     else:
         snapshots = bare(snapshots)
         layout = _of_array(snapshots.shape, points)
-    examples, _ = layout.examples(snapshots)
+    examples, samples = layout.examples(snapshots)
     if not examples.samples or not examples.points:
         raise FewsenseError("The snapshots are empty. Check the selection that made them.")
-    return layout, examples
+    return layout, examples, samples
 
 
 def _of_array(shape: tuple[int, ...], points: Any) -> Layout:

@@ -59,6 +59,10 @@ class Samples:
                 return seconds(values, len(values))
         return None
 
+    def clock(self, given: Any, count: int) -> Vector | None:
+        """Return the times given for so many samples, or else those of the labels."""
+        return self.times() if given is None else seconds(given, count)
+
 
 @stored("layout")
 @dataclass(frozen=True, eq=False)
@@ -245,6 +249,14 @@ class Layout:
                 arrays[name] = xr.Variable((*dims, self.component_dim), part, attrs)
             start += count
         return xr.Dataset(arrays, self._shared).assign_coords(samples.coords)
+
+    def dataset_with_std(self, flat: Any, std: Any, samples: Samples) -> xr.Dataset:
+        """Return each variable NAME, beside NAME_std unless `std` is None."""
+        dataset = self.dataset(flat, samples)
+        if std is not None:
+            stds = self.dataset(std, samples, std=True)
+            dataset.update({f"{name}_std": each.variable for name, each in stds.items()})
+        return dataset
 
     @cached_property
     def _shared(self) -> xr.Coordinates:

@@ -16,7 +16,6 @@ from fewsense.estimation.kalman import Memory
 from fewsense.estimation.linear import Estimator
 from fewsense.labels import Layout, Samples
 from fewsense.labels.readings import Channels
-from fewsense.labels.times import seconds
 from fewsense.model.result import Result
 from fewsense.model.stream import Stream
 from fewsense.model.summary import as_html, as_text
@@ -157,7 +156,7 @@ class Model:
         values, samples = self.channels.ordered(readings)
         single = np.ndim(values) == len(self.estimator.sensors.shape)
         count = 1 if single or np.ndim(values) == 0 else len(values)
-        clock, estimator = _times(times, samples, count), self.estimator
+        clock, estimator = samples.clock(times, count), self.estimator
         if isinstance(estimator, Blend):
             estimate = estimator(values, clock, memory)
         else:
@@ -180,7 +179,7 @@ class Model:
         truth, samples = self.layout.examples(fields)
         if not truth.samples:
             raise FewsenseError("There are no fields to evaluate on. Check their selection.")
-        clock = _times(times, samples, truth.samples)
+        clock = samples.clock(times, truth.samples)
         random = np.random.default_rng(seed) if noisy else None
         own, others = scores_beside(
             self.estimator, self.linear, self.chance, truth, self.mean, clock, random
@@ -199,7 +198,3 @@ class Model:
 
     def _repr_html_(self) -> str:
         return as_html(self)
-
-
-def _times(times: Any, samples: Samples, count: int) -> Vector | None:
-    return samples.times() if times is None else seconds(times, count)

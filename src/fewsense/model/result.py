@@ -127,12 +127,9 @@ class Result:
         return array.concatenate(pieces or [np.empty((0, size))])
 
     def _fields(self, made: Callable[[Maker], Any], samples: Samples) -> xr.Dataset:
-        layout, estimate = self.channels.layout, self.estimate
-        dataset = layout.dataset(made(estimate.flat_field), samples)
-        if estimate.flat_std is not None:
-            stds = layout.dataset(made(estimate.flat_std), samples, std=True)
-            dataset.update({f"{name}_std": std.variable for name, std in stds.items()})
-        return dataset
+        field, make_std = made(self.estimate.flat_field), self.estimate.flat_std
+        std = None if make_std is None else made(make_std)
+        return self.channels.layout.dataset_with_std(field, std, samples)
 
     def _with_flags(self, dataset: xr.Dataset) -> xr.Dataset:
         estimate = self.estimate

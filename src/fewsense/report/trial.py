@@ -61,7 +61,7 @@ class Trial:
             raise FewsenseError("The test fields are NaN at all the model's points. Give others.")
         truth, samples = model.layout.examples(fields)
         readings = noisy_readings(model, truth, seed)
-        estimate = model.reconstruct(readings, samples.times() if times is None else times).estimate
+        estimate = model.reconstruct(readings, samples.clock(times, truth.samples)).estimate
         by_sample, counts, means = _means(model, truth, estimate)
         squares, variances, anomalies, distances = means
         distance = np.nansum(space.weights * distances)
