@@ -123,6 +123,16 @@ def test_examples_with_gaps_are_known_for_the_examples(plate, rng):
     assert not Trial.of(model, gappy[20:40]).is_training
 
 
+@pytest.mark.parametrize("options", [{}, {"estimator": "gappy", "centre": False}])
+def test_examples_with_gaps_at_every_point_are_known_too(plate, rng, options):
+    gappy = (plate + 300).where(rng.random(plate.shape) > 0.4)
+    gappy[0, :4], gappy[1, 4:], gappy[2] = np.nan, np.nan, np.nan
+    model = fs.fit(gappy[:30], 5, noise=0.05, **options)
+    assert answers(model, gappy[:30])[0]["Error in the test"] == "Not tested"
+    for others in (gappy[30:59], gappy[30:], gappy[30:35]):
+        assert not Trial.of(model, others).is_training
+
+
 def test_error_bars_from_two_examples_are_called_unchecked(plate):
     trial = findings(fs.fit(plate[:2], 1), None)
     assert "neither calibrated nor tried" in trial[2].reason

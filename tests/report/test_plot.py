@@ -209,3 +209,10 @@ def test_without_axes_a_figure_is_made(model):
 def test_bad_requests_are_explained(model, plate, call, words):
     with pytest.raises(fs.FewsenseError, match=words):
         call(model, plate)
+
+
+def test_the_variation_leaves_out_a_mean_that_the_modes_keep(plate, ax):
+    warm = plate[:100] + 300
+    model = fs.fit(warm, 5, estimator="gappy", centre=False)
+    drawn = fs.plot.sites(model, ax=ax).images[0].get_array()
+    np.testing.assert_allclose(drawn.filled(np.nan), warm.values.std(axis=0), rtol=1e-6)

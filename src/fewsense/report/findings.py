@@ -64,7 +64,7 @@ def _tested(model: Model, trial: Trial | None) -> Finding:
     if trial is None:
         return Finding(question, "Not tested", "No test fields were given.", "doubt")
     if trial.is_training:
-        return Finding(question, "Not tested", "The test fields are the examples.", "doubt")
+        return Finding(question, "Not tested", "The test fields seem to be the examples.", "doubt")
     names = model.layout.components if len(trial.scores) > 1 else ("",)
     parts = zip(names, trial.scores.rmse, model.layout.units, strict=True)
     amounts = [f"{name} {_amount(rmse, unit)}".strip() for name, rmse, unit in parts]
@@ -115,8 +115,9 @@ def cautions(model: Model, trial: Trial | None) -> list[str]:
         return ["Nothing here says how accurate this model is. Test it on new fields first."]
     if trial.is_training:
         return [
-            "The test fields have the same mean as the examples, so they are the examples. The "
-            "errors below flatter the model. Test on fields that it was not fitted on."
+            "The test fields match the examples' mean at every point, so it seems that they are "
+            "the examples, and their errors flatter the model. Test on fields that it was not "
+            "fitted on."
         ]
     count, unfamiliar = trial.truth.samples, int(trial.estimate.unfamiliar.sum())
     said = []

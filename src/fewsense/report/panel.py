@@ -18,9 +18,6 @@ from fewsense.model.summary import with_unit
 from fewsense.report.paint import paint
 from fewsense.report.view import View
 
-Plane = Sequence[str] | None
-At = Mapping[str, float] | None
-
 INK, ACCENT, BLANK, FORBIDDEN = "#1b2430", "#1f63a8", "#e9e9e9", "#5b5b5b"
 MARKERS = "os^Dvp"
 MOST_NAMES = 40
@@ -64,15 +61,21 @@ def magnitudes(values: Vector) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One variable of a model, in one view."""
+    """One variable of a model, in one view. `style` goes to matplotlib."""
 
     model: Model
     view: View
     component: int
+    style: Mapping[str, Any]
 
     @classmethod
     def of(
-        cls, model: Model, variable: str | None = None, plane: Plane = None, at: At = None
+        cls,
+        model: Model,
+        variable: str | None = None,
+        plane: Sequence[str] | None = None,
+        at: Mapping[str, float] | None = None,
+        **style: Any,
     ) -> "Panel":
         """Return the panel of the variable named, by default the first."""
         if not isinstance(model, Model):
@@ -81,7 +84,7 @@ class Panel:
         if len(found) > 1:
             names = ", ".join(model.layout.components[index] for index in found)
             raise FewsenseError(f"{variable!r} has several components. Name one of {names}.")
-        return cls(model, View.of(model.estimator.sensors.space, plane, at), found[0])
+        return cls(model, View.of(model.estimator.sensors.space, plane, at), found[0], style)
 
     @property
     def name(self) -> str:
@@ -109,11 +112,9 @@ class Panel:
         own = flat.reshape(-1, space.components)[:, self.component]
         return np.where(space.valid[:, self.component], own, np.nan)
 
-    def draw(
-        self, ax: Axes, values: Vector, title: str, scale: dict[str, Any], **style: Any
-    ) -> None:
+    def draw(self, ax: Axes, values: Vector, title: str, scale: dict[str, Any]) -> None:
         """Draw one value for each point, with labelled axes and a colour bar."""
-        view, space = self.view, self.view.space
+        view, space, style = self.view, self.view.space, dict(self.style)
         labels = [axis_label(space.names[index], space.units[index]) for index in view.shown]
         title = "\n".join(part for part in (title, view.remark) if part)
         ax.set_title(literal(title), loc="left", fontsize="medium")

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from fewsense.model import Model
 from fewsense.report import charts, plot
 from fewsense.report.panel import Panel, magnitudes
-from fewsense.report.trial import Trial
+from fewsense.report.trial import Trial, snapshot
 
 NARROW, WIDE, CHART_HEIGHT = 4.6, 7.5, 3.3
 DPI = 160
@@ -75,7 +75,7 @@ def site_maps(model: Model) -> list[Picture]:
 def comparison(model: Model, trial: Trial, variable: str) -> list[Picture]:
     """Return the truth, the estimate and the error of the typical test field."""
     one, size = slice(trial.typical, trial.typical + 1), Panel.of(model, variable).size(NARROW)
-    pair = (trial.truth.rows(one)[0], trial.estimate.flat_field(one)[0])
+    pair = (snapshot(trial.truth, trial.typical), trial.estimate.flat_field(one)[0])
     count = len(model.layout.components)
     true, rebuilt = (each.reshape(1, -1, count) for each in pair)
     axes = plot.comparison(

@@ -1,10 +1,12 @@
 """Pictures of a model. Each function draws on the axes given, or on new ones, and returns them.
 
-The pictures of the domain share three options. `variable` names one component, by default the
+The pictures of the domain share their `options`. `variable` names one component, by default the
 first. `plane` names the coordinates across and up the page. `at`, such as {"z": 0.5}, takes a
-slice; without it, a solid shows the value of largest magnitude along each line of sight.
+slice; without it, a solid shows the value of largest magnitude along each line of sight. Any
+others, such as `cmap`, go to matplotlib.
 """
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -15,8 +17,10 @@ from matplotlib.transforms import ScaledTranslation
 from fewsense.arrays import Vector
 from fewsense.errors import FewsenseError
 from fewsense.model import Model, Result
+from fewsense.model.summary import heading
 from fewsense.report.charts import error_curve, losses, spectrum
-from fewsense.report.panel import INK, MOST_NAMES, At, Panel, Plane, colours, magnitudes, new_axes
+from fewsense.report.panel import INK, MOST_NAMES, Panel, colours, magnitudes, new_axes
+from fewsense.report.trial import examples_variance, snapshot
 
 __all__ = [
     "comparison",
@@ -31,20 +35,12 @@ __all__ = [
 
 
 def field(
-    model: Model,
-    fields: Any,
-    *,
-    sample: int | None = None,
-    variable: str | None = None,
-    plane: Plane = None,
-    at: At = None,
-    ax: Axes | None = None,
-    **style: Any,
+    model: Model, fields: Any, *, sample: int | None = None, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """Draw one field, or one `sample` of several or of a Result. `style` goes to matplotlib."""
-    panel = Panel.of(model, variable, plane, at)
+    """Draw one field, or one `sample` of several or of a Result."""
+    panel = Panel.of(model, **options)
     values = panel.values(_one_field(model, fields, sample))
-    panel.draw(ax := panel.axes(ax), values, "", colours(values), **style)
+    panel.draw(ax := panel.axes(ax), values, "", colours(values))
     return ax
 
 
@@ -54,30 +50,25 @@ def sites(
     *,
     sample: int | None = None,
     names: bool | None = None,
-    variable: str | None = None,
-    plane: Plane = None,
-    at: At = None,
     ax: Axes | None = None,
-    **style: Any,
+    **options: Any,
 ) -> Axes:
     """Draw the sensors and the forbidden regions over a field, by default the examples' variation.
 
     `names` says whether to write the sensors' names; by default, if there are at most 40.
     """
-    panel, basis = Panel.of(model, variable, plane, at), model.estimator.prior.basis
+    panel = Panel.of(model, **options)
     if over is not None:
         values = panel.values(_one_field(model, over, sample))
         title, scale = "Sensors", colours(values)
-    elif basis.field_variance is not None:
-        values = panel.values(np.sqrt(basis.field_variance))
-        title, scale = (
-            "Sensors, and how much the field varies",
-            colours(values) | {"cmap": "YlOrRd"},
-        )
+    elif (variance := examples_variance(model)) is not None:
+        values = panel.values(np.sqrt(variance))
+        title = "Sensors, and how much the field varies"
+        scale = colours(values) | {"cmap": "YlOrRd"}
     else:
         values = panel.values(model.mean)
         title, scale = "Sensors, and the model's mean field", colours(values)
-    panel.draw(ax := panel.axes(ax), values, title, scale, **style)
+    panel.draw(ax := panel.axes(ax), values, title, scale)
     named = len(model.names) <= MOST_NAMES if names is None else names
     entries = panel.shade_forbidden(ax) + panel.mark_sensors(ax, values, named)
     if entries:
@@ -94,25 +85,22 @@ def comparison(
     estimate: Any,
     *,
     sample: int | None = None,
-    variable: str | None = None,
-    plane: Plane = None,
-    at: At = None,
     axes: Any = None,
-    **style: Any,
+    **options: Any,
 ) -> Any:
     """Draw the truth and the estimate on one scale, and their difference, on three axes.
 
-    `estimate` is a Result or fields. `style` is for the first two pictures.
+    `estimate` is a Result or fields. Options for matplotlib apply to the first two pictures.
     """
-    panel = Panel.of(model, variable, plane, at)
+    panel = Panel.of(model, **options)
     true, rebuilt = (panel.values(_one_field(model, each, sample)) for each in (truth, estimate))
     axes, scale = _several(panel, axes, 3), colours(np.r_[true, rebuilt])
-    panel.draw(axes[0], true, "Truth", scale, **style)
-    panel.draw(axes[1], rebuilt, f"Estimate from {len(model.names)} sensors", scale, **style)
-    error = rebuilt - true
-    panel.draw(axes[2], error, "Error: estimate − truth", colours(error, True) | {"cmap": "PuOr_r"})
+    panel.draw(axes[0], true, "Truth", scale)
+    panel.draw(axes[1], rebuilt, title := f"Estimate from {heading(model)}", scale)
+    error, plain = rebuilt - true, replace(panel, style={})
+    plain.draw(axes[2], error, "Error: estimate − truth", colours(error, True) | {"cmap": "PuOr_r"})
     if panel.curve:
-        panel.draw(axes[1], true, axes[1].get_title("left"), scale, color=INK, linestyle=":")
+        replace(panel, style={"color": INK, "linestyle": ":"}).draw(axes[1], true, title, scale)
     panel.mark_sensors(axes[1], rebuilt)
     panel.mark_sensors(axes[2], error)
     return axes
@@ -123,17 +111,14 @@ def uncertainty(
     result: Result | None = None,
     *,
     sample: int | None = None,
-    variable: str | None = None,
-    plane: Plane = None,
-    at: At = None,
     ax: Axes | None = None,
-    **style: Any,
+    **options: Any,
 ) -> Axes:
     """Draw the standard deviation of the error in one sample of a result.
 
     Without a result, draw that of kriging alone, scaled to its held-out error.
     """
-    panel = Panel.of(model, variable, plane, at)
+    panel = Panel.of(model, **options)
     if not model.estimator.prior.statistical:
         raise FewsenseError(
             'This estimator gives no error bars. Fit with the default one or with "kriging".'
@@ -146,7 +131,7 @@ def uncertainty(
     else:
         raise FewsenseError("uncertainty takes what this model's reconstruct returned, or nothing.")
     values = panel.values(std)
-    panel.draw(ax := panel.axes(ax), values, title, magnitudes(values), **style)
+    panel.draw(ax := panel.axes(ax), values, title, magnitudes(values))
     panel.mark_sensors(ax, values)
     return ax
 
@@ -159,18 +144,9 @@ def _kriging_std(model: Model) -> Vector:
     return np.sqrt(variance)
 
 
-def modes(
-    model: Model,
-    count: int | None = None,
-    *,
-    variable: str | None = None,
-    plane: Plane = None,
-    at: At = None,
-    axes: Any = None,
-    **style: Any,
-) -> Any:
+def modes(model: Model, count: int | None = None, *, axes: Any = None, **options: Any) -> Any:
     """Draw the leading modes, one on each of the axes; by default up to four."""
-    panel, basis = Panel.of(model, variable, plane, at), model.estimator.prior.basis
+    panel, basis = Panel.of(model, **options), model.estimator.prior.basis
     if count is None:
         count = min(4, len(basis)) if axes is None else np.size(axes)
     if not isinstance(count, Integral) or not 1 <= count <= len(basis):
@@ -178,7 +154,7 @@ def modes(
     axes = _several(panel, axes, count)
     for rank, ax in enumerate(axes):
         values = panel.values(basis.combine(np.eye(1, len(basis), rank))[0])
-        panel.draw(ax, values, f"Mode {rank + 1}", colours(values, True), **style)
+        panel.draw(ax, values, f"Mode {rank + 1}", colours(values, True))
     return axes
 
 
@@ -200,7 +176,7 @@ def _one_field(model: Model, fields: Any, sample: int | None) -> Vector:
             raise FewsenseError("This result is on other points. Give the model that made it.")
         return fields.estimate.flat_field(_span(len(fields.estimate), sample))[0]
     examples = model.layout.examples(fields)[0]
-    return examples.rows(_span(examples.samples, sample))[0]
+    return snapshot(examples, _span(examples.samples, sample).start)
 
 
 def _span(count: int, sample: int | None) -> slice:

@@ -1,6 +1,7 @@
 """How a model did on test fields: overall, at each point and in each sample."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,31 @@ from fewsense.assessment.metrics import simulated_readings
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import Estimate
 from fewsense.model import Model
-from fewsense.progress import track
-from fewsense.snapshots import Snapshots, batches
+from fewsense.snapshots import Snapshots
 from fewsense.space import Space
+
+# Two means are the same if their squared distance is less than this share of the variance.
+ROUNDING = 1e-8
 
 
 def noisy_readings(model: Model, truth: Snapshots, seed: int) -> Array:
     """Return the readings from which `Model.evaluate` rebuilds the fields with this seed."""
     estimator = model.estimator
     return simulated_readings(estimator, estimator.sensors, truth, np.random.default_rng(seed))
+
+
+def snapshot(fields: Snapshots, sample: int) -> Vector:
+    """Return one flat field. It is cut out first, so that a cluster sends no others with it."""
+    return Snapshots.of([part[sample : sample + 1] for part in fields.parts]).rows()[0]
+
+
+def examples_variance(model: Model) -> Vector | None:
+    """Return the examples' variance at each entry, if the model has it."""
+    basis = model.estimator.prior.basis
+    if basis.field_variance is None:
+        return None
+    # A basis that keeps the mean in its modes holds mean squares.
+    return np.maximum(basis.field_variance - np.square(model.mean - basis.mean), 0.0)
 
 
 def overall_error(space: Space, rmse: Any, spread: Any) -> float:
@@ -40,7 +57,7 @@ class Trial:
         by_sample: each sample's error, over the distance of all of them from the mean field.
         by_entry: the root mean square error at each entry of the flat field.
         promised: the root mean square of the standard deviation there, if there is one.
-        is_training: whether these fields have the training mean, and so must be the examples.
+        is_training: whether these fields cannot be told from the examples.
     """
 
     truth: Snapshots
@@ -62,13 +79,13 @@ class Trial:
         truth, samples = model.layout.examples(fields)
         readings = noisy_readings(model, truth, seed)
         estimate = model.reconstruct(readings, samples.clock(times, truth.samples)).estimate
-        by_sample, counts, means = _means(model, truth, estimate)
-        squares, variances, anomalies, distances = means
-        distance = np.nansum(space.weights * distances)
-        # The training mean includes filled gaps, so only the fullest entries can repeat it.
-        fullest = space.weights * (counts == counts.max())
+        batch = partial(_sums, estimate, model.mean)
+        sums, by_sample = truth.sweep_samples(batch, 1, label="Mapping the errors")
+        counts, squares, variances, anomalies, distances = sums
+        with_values = int(np.count_nonzero(~np.isnan(by_sample)))
         with np.errstate(divide="ignore", invalid="ignore"):
-            by_sample = np.sqrt(by_sample / distance)
+            by_sample = np.sqrt(by_sample[:, 0] / np.nansum(space.weights * distances / counts))
+            by_entry, promised = np.sqrt(squares / counts), np.sqrt(variances / counts)
         return cls(
             truth,
             estimate,
@@ -76,9 +93,9 @@ class Trial:
             overall_error(space, scores.rmse, scores.mean_field_rmse),
             samples.index(),
             by_sample,
-            np.sqrt(squares),
-            None if estimate.flat_std is None else np.sqrt(variances),
-            bool(np.nansum(fullest * anomalies**2) < 1e-8 * np.nansum(fullest * distances)),
+            by_entry,
+            None if estimate.flat_std is None else promised,
+            _are_the_examples(model, with_values, counts, anomalies, distances),
         )
 
     @property
@@ -94,25 +111,39 @@ class Trial:
         return f"{self.labels.name} {self.labels[sample]}".removesuffix(" 00:00:00")
 
 
-def _means(model: Model, truth: Snapshots, estimate: Estimate) -> tuple[Vector, Vector, Matrix]:
-    """Return each sample's squared error, and at each entry the count of values and four means.
+def _sums(estimate: Estimate, mean: Vector, samples: slice, true: Matrix) -> tuple[Matrix, Matrix]:
+    """Return five sums over a batch at each entry, and each sample's squared error.
 
-    They are those of the squared error, the variance, the anomaly and its square.
+    They are the count of values, and the sums of the squared error, the variance, the anomaly
+    and its square.
     """
-    space, mean = model.estimator.sensors.space, model.mean
-    by_sample, sums = np.empty(truth.samples), np.zeros((4, space.size))
-    counts = np.zeros(space.size)
-    slabs = batches(truth.samples, space.size)
-    for span in track(slabs, "Mapping the errors"):
-        true = truth.rows(span)
-        squares = np.square(estimate.flat_field(span) - true)
-        known = ~np.isnan(squares)
-        variances = 0 * true if estimate.flat_std is None else np.square(estimate.flat_std(span))
-        for total, each in zip(
-            sums, (squares, variances, true - mean, (true - mean) ** 2), strict=True
-        ):
-            total += each.sum(axis=0, where=known)
-        counts += known.sum(axis=0)
-        share = known @ space.weights / space.weights.sum()
-        by_sample[span] = np.nan_to_num(squares) @ space.weights / np.where(share, share, np.nan)
-    return by_sample, counts, sums / np.where(counts, counts, np.nan)
+    weights = estimate.sensors.space.weights
+    squares, anomalies = np.square(estimate.flat_field(samples) - true), true - mean
+    known = ~np.isnan(squares)
+    variances = 0 * true if estimate.flat_std is None else np.square(estimate.flat_std(samples))
+    terms = (known, squares, variances, anomalies, np.square(anomalies))
+    share = known @ weights / weights.sum()
+    by_sample = np.nan_to_num(squares) @ weights / np.where(share, share, np.nan)
+    return np.array([each.sum(axis=0, where=known) for each in terms]), by_sample[:, None]
+
+
+def _are_the_examples(
+    model: Model, samples: int, counts: Vector, anomalies: Vector, squares: Vector
+) -> bool:
+    """Return whether fields with these sums of anomalies and of their squares are the examples.
+
+    At an entry without gaps, the examples' anomalies add up to zero. Elsewhere the values that
+    the fit filled in cancel the sum, and g values that do so have squares of at least sum² / g,
+    which must fit into the examples' variance. Other fields can pass that, so they must also be
+    as many as the examples.
+    """
+    weights, gaps = model.estimator.sensors.space.weights, samples - counts
+    full = weights * (gaps == 0)
+    if full @ squares > 0:
+        return bool(full @ anomalies**2 < ROUNDING * samples * (full @ squares))
+    if not any(note.startswith(f"Learned from {samples:,} snapshots") for note in model.notes):
+        return False
+    if (variance := examples_variance(model)) is None:
+        return True
+    excess = np.maximum(anomalies**2 - gaps * (samples * variance - squares), 0)
+    return bool(weights @ excess < ROUNDING * samples * (weights @ squares))
