@@ -134,8 +134,9 @@ class SparseSensors(TransformerMixin, BaseEstimator):
         given, names = list(getattr(readings, "columns", ())), list(self.get_feature_names_out())
         if not all(isinstance(name, str) for name in given) or not given or given == names:
             return slice(None)
-        if set(given) == set(names):
-            return [given.index(name) for name in names]
+        for known in (names, self.model_.channels.columns):
+            if set(given) == set(known):
+                return [given.index(name) for name in known]
         if hasattr(self, "feature_names_in_"):
             raise FewsenseError(f"The readings must be named {listed(names)}; got {listed(given)}.")
         return slice(None)  # a pipeline may have passed its own names to get_feature_names_out

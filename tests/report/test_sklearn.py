@@ -83,6 +83,13 @@ def test_named_readings_are_matched_by_name(rng):
         sensors.inverse_transform(readings.add_suffix("!"))
 
 
+def test_readings_named_after_the_sensors_are_matched_too(rng):
+    sensors = SparseSensors(4).fit(fields := smooth(rng))
+    readings = sensors.transform(fields)
+    logged = pd.DataFrame(readings, columns=sensors.sites_.name).iloc[:, ::-1]
+    assert np.array_equal(sensors.inverse_transform(logged), sensors.inverse_transform(readings))
+
+
 def test_it_works_in_pipelines_and_searches(rng):
     fields = smooth(rng, 60)
     search = GridSearchCV(SparseSensors(estimator="kriging"), {"sensors": [1, 3, 9]}, cv=3)
