@@ -1,5 +1,6 @@
 """The experiments of the greedy-selection study, each as a table."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -86,14 +87,8 @@ def sensors_needed(steps: pd.DataFrame, sizes: Sizes) -> pd.DataFrame:
 def _draws_needed(modes: int, target: float, seed: int) -> int:
     """Return the shortest start of a random sequence of points that reaches the target."""
     points = np.random.default_rng(seed).random(64 * modes)
-    low, high = modes - 1, modes
-    while high < len(points) and exact_stability(points[:high], modes)[0] < target:
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        enough = exact_stability(points[:middle], modes)[0] >= target
-        low, high = (low, middle) if enough else (middle, high)
-    return high
+    counts = range(len(points))
+    return bisect_left(counts, target, modes, key=lambda m: exact_stability(points[:m], modes)[0])
 
 
 def exchanged(sizes: Sizes) -> pd.DataFrame:

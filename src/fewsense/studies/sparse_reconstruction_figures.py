@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from fewsense.arrays import Indices, Vector
-from fewsense.space import Space
+from fewsense.report.paint import paint
+from fewsense.report.view import View
 from fewsense.studies.sparse_reconstruction_trials import Contrast, Flow
 
 EPSILONS = {"epsilon_1": "ε₁", "epsilon_2": "ε₂"}
@@ -20,45 +21,33 @@ def _figure(rows: int, columns: int, width: float, height: float, **shared: Any)
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
-def _draw(axes: Any, space: Space, flat: Vector, limits: tuple[float, float]) -> Any:
-    """Draw the first component of a field: a line, an image, or its points seen from above."""
-    values = np.where(space.valid.ravel(), flat, np.nan)[:: space.components]
-    x, style = space.points[:, 0], {"cmap": "RdBu_r", "vmin": limits[0], "vmax": limits[1]}
-    if space.points.shape[1] == 1:
-        axes.plot(np.sort(x), values[np.argsort(x)])
-        return None
-    across, up = _plane(space)
+def _draw(axes: Any, view: View, flat: Vector, limits: tuple[float, float]) -> Any:
+    """Draw the first component of a field, and return what a colour bar needs."""
+    values = np.where(view.space.valid.ravel(), flat, np.nan)[:: view.space.components]
+    if len(view.shown) == 1:
+        return paint(axes, view, values)
     axes.set_facecolor("0.6")
-    if space.shape is not None and len(space.shape) == 2 and min(space.shape) > 1:
-        grids = (each.reshape(space.shape) for each in (across, up, values))
-        return axes.pcolormesh(*grids, shading="gouraud", **style)
-    return axes.scatter(across, up, c=values, s=np.clip(2e4 / len(x), 1, 40), lw=0, **style)
+    return paint(axes, view, values, cmap="RdBu_r", norm=Normalize(*limits))
 
 
-def _plane(space: Space) -> tuple[Vector, Vector]:
-    """Return the two coordinates that extend furthest, the longer one first, or a map's."""
-    first, second = space.geographic or np.argsort(-np.ptp(space.points, axis=0), kind="stable")[:2]
-    return space.points[:, first], space.points[:, second]
-
-
-def _mark(axes: Any, space: Space, entries: Indices) -> None:
-    points = entries // space.components
-    if space.points.shape[1] == 1:
-        axes.plot(space.points[points, 0], 0 * points, "k^", transform=axes.get_xaxis_transform())
+def _mark(axes: Any, view: View, entries: Indices) -> None:
+    places = view.placed(view.space.points[entries // view.space.components])
+    if len(view.shown) == 1:
+        axes.plot(places, 0 * places, "k^", transform=axes.get_xaxis_transform())
     else:
-        size = 9 if len(points) < 30 else 2
-        axes.plot(*(each[points] for each in _plane(space)), "k*", markersize=size)
+        axes.plot(*places.T, "k*", markersize=9 if len(places) < 30 else 2)
 
 
 def pod_modes(flow: Flow) -> Figure:
     """The first modes with the mean removed and kept (the paper's Figure A4)."""
     figure, axes = _figure(2, SHOWN_MODES, 12, 3.4, sharex=True, sharey=True)
+    view = View.of(flow.span.space)
     for row, (kind, basis) in zip(axes, flow.pods.items(), strict=True):
         modes = flow.whole(basis.leading(SHOWN_MODES)).modes
         row[0].set_ylabel(kind)
         for index, (panel, mode) in enumerate(zip(row, modes, strict=False)):
             largest = np.abs(mode[:: flow.span.space.components]).max()
-            _draw(panel, flow.span.space, mode, (-largest, largest))
+            _draw(panel, view, mode, (-largest, largest))
             panel.set_title(f"{index + 1}: {basis.variances[index] / basis.variances.sum():.1%}")
     return figure
 
@@ -129,11 +118,11 @@ def _edges(centres: pd.Index) -> Vector:
 def layouts(flow: Flow, contrast: Contrast) -> Figure:
     """A snapshot and coefficients from a good and a bad layout (Figures 9, 10 and A1–A3)."""
     figure, axes = _figure(2, 3, 11, 4.6)
-    basis, space, sample = contrast.basis, flow.span.space, len(flow.snapshots) // 2
+    basis, view, sample = contrast.basis, View.of(flow.span.space), len(flow.snapshots) // 2
     truth = flow.span.fields(flow.snapshots[[sample]])[0]
-    first = truth[:: space.components]
+    first = truth[:: view.space.components]
     limits = (float(np.nanmin(first)), float(np.nanmax(first)))
-    image = _draw(axes[0, 0], space, truth, limits)
+    image = _draw(axes[0, 0], view, truth, limits)
     axes[0, 0].set_title(f"snapshot {sample}")
     numbers = np.arange(len(basis)) + 1
     axes[1, 0].plot(numbers, contrast.exact[sample], "k-", lw=1, zorder=3, label="whole field")
@@ -142,8 +131,8 @@ def layouts(flow: Flow, contrast: Contrast) -> Figure:
     for (field, series), (name, found) in zip(
         axes[:, 1:].T, contrast.coefficients.items(), strict=True
     ):
-        _draw(field, space, basis.fields(found[[sample]])[0], limits)
-        _mark(field, space, contrast.entries[name])
+        _draw(field, view, basis.fields(found[[sample]])[0], limits)
+        _mark(field, view, contrast.entries[name])
         field.set_title(f"{name} layout: error {errors[name]:.2g}")
         axes[1, 0].plot(numbers, found[sample], ".", label=name)
         series.plot(contrast.exact[:100, shown], "k-", found[:100, shown], "r--", linewidth=1)
