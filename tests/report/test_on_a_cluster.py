@@ -5,6 +5,7 @@ from distributed import Client, LocalCluster
 from stored import shrink, weather
 
 import fewsense as fs
+from fewsense.cli import main
 from fewsense.report import pictures
 from fewsense.report.trial import Trial
 from fewsense.snapshots import source
@@ -64,6 +65,15 @@ def test_the_page_is_that_from_memory_and_fetches_only_what_it_shows(
     found, expected = Trial.of(model, test.chunk(chunks)), Trial.of(model, test)
     for name in ("by_sample", "by_entry", "promised"):
         np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-9)
+
+
+def test_the_command_leaves_the_files_to_the_workers(client, fitted, fetched, tmp_path):
+    model, test = fitted
+    fs.save(model, saved := tmp_path / "m.fewsense")
+    test.to_netcdf(later := tmp_path / "later.nc")
+    words = ["report", saved, "--test", later, "-o", tmp_path / "page.html"]
+    assert main([*map(str, words), "--scheduler", client.scheduler.address]) == 0
+    assert set(fetched) == {1} and len(fetched) <= 4
 
 
 def test_a_plot_fetches_only_its_sample(client, fitted, fetched, ax):

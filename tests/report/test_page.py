@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
@@ -44,6 +45,7 @@ def written(tmp_path, monkeypatch):
 
 
 def words(page):
+    page = re.sub("</?span>", "", page)
     return unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.S))
 
 
@@ -63,6 +65,15 @@ def test_the_page_stands_alone_and_leads_with_the_answer(model, plate, written):
     assert places == sorted(places) and "command=" not in text
     assert f"{scores.rmse:.3g}" in text and f"{scores.coverage:.1%}" in text
     assert f"× {model.losses.factor.max():.2f}" in text
+
+
+def test_the_settings_can_be_pasted(plate, written, tmp_path):
+    rules = [fs.Forbid(fs.Box(x=(0, 1))), fs.Spacing(0.3)]
+    model = fs.fit(plate[:20], 3, estimator="gappy", constraints=rules)
+    code = unescape(re.search('id="settings">(.*?)</pre>', written(model), re.S)[1])
+    (script := tmp_path / "settings.py").write_text(code)
+    again = runpy.run_path(script, {"examples": plate[:20]})["model"]
+    assert again.sites.equals(model.sites)
 
 
 def test_a_trial_agrees_with_evaluate_and_with_plain_formulas(model, plate):

@@ -1,5 +1,6 @@
 """One self-contained HTML page on a model: no scripts, and no requests to anywhere."""
 
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import style
 
+import fewsense
 from fewsense.errors import FewsenseError
 from fewsense.files.atomic import PathLike, check_output, replacing
 from fewsense.model import Model
@@ -42,6 +44,7 @@ def write_report(
     answers, warnings = findings(model, trial), cautions(model, trial)
     with style.context("default"):  # the user's own may be dark, or hand names to LaTeX
         drawn = _pictures(model, trial)
+    options = {name: text for name, text in model.settings.items() if name != "command"}
     page = _template().render(
         title=title or _title(model),
         model=model,
@@ -52,7 +55,8 @@ def write_report(
         scores=None if trial is None else _scores(model, trial),
         losses=None if model.validation is None else _losses(model),
         command=model.settings.get("command"),
-        options={name: text for name, text in model.settings.items() if name != "command"},
+        options=options,
+        imports=_public_names(" ".join(options.values())),
         seed=seed,
         version=version("fewsense"),
         **drawn,
@@ -80,15 +84,22 @@ def _title(model: Model) -> str:
     return f"{heading(model)} for {subject}"
 
 
+def _public_names(code: str) -> list[str]:
+    """Return the names of fewsense that some code calls, such as Forbid and Box."""
+    return sorted(set(re.findall(r"(\w+)\(", code)) & set(fewsense.__all__))
+
+
 def _pictures(model: Model, trial: Trial | None) -> dict[str, Any]:
     comparisons, maps, variables = [], [], pictures.shown_variables(model)
     for variable in track(variables, "Drawing"):
         maps += pictures.error_maps(model, trial, variable)
         if trial is not None:
             comparisons.append(pictures.comparison(model, trial, variable))
+    panel = Panel.of(model, variables[0])
     return {
+        "blanks": not panel.curve and not panel.view.space.valid[:, panel.component].all(),
         "variables": variables,
-        "slender": Panel.of(model).view.proportion < 0.4,
+        "slender": panel.view.proportion < 0.4,
         "site_maps": pictures.site_maps(model),
         "comparisons": comparisons,
         "error_maps": maps,

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import ScalarFormatter
 
 from fewsense.arrays import Matrix, Vector
@@ -203,5 +202,6 @@ class Panel:
                 fontsize=8,
                 color=INK,
                 in_layout=False,
-                path_effects=[withStroke(linewidth=2, foreground="white")],
+                bbox={"boxstyle": "round,pad=0.12", "color": "white", "alpha": 0.85, "lw": 0},
+                zorder=2.9,
             )

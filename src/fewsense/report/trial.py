@@ -33,10 +33,10 @@ def snapshot(fields: Snapshots, sample: int) -> Vector:
 def examples_variance(model: Model) -> Vector | None:
     """Return the examples' variance at each entry, if the model has it."""
     basis = model.estimator.prior.basis
-    if basis.field_variance is None:
-        return None
+    if basis.field_variance is None or basis.mean.any():
+        return basis.field_variance
     # A basis that keeps the mean in its modes holds mean squares.
-    return np.maximum(basis.field_variance - np.square(model.mean - basis.mean), 0.0)
+    return np.maximum(basis.field_variance - np.square(model.mean), 0.0)
 
 
 def overall_error(space: Space, rmse: Any, spread: Any) -> float:
