@@ -9,6 +9,7 @@ import xarray as xr
 from fields import smooth
 
 import fewsense as fs
+from fewsense.estimation.faults import Screen
 
 X = np.linspace(0, 1, 60)
 
@@ -150,6 +151,18 @@ def test_a_faulty_sensor_is_left_out(network, fault):
     result = model.reconstruct(readings)
     assert (result.suspect == bad).all(axis=1).mean() > 0.98
     assert np.std(result.field - truth) < 1.5 * np.std(model.reconstruct(healthy).field - truth)
+
+
+def test_a_faulty_probe_is_blamed_and_not_its_neighbour(rng):
+    factor = rng.standard_normal((10, 16))
+    covariance = factor.T @ factor + 0.01 * np.eye(16)
+    screen, sizes = Screen(covariance, 2), np.ones(16)
+    for site in range(8):
+        readings = rng.multivariate_normal(np.zeros(16), covariance, 200)
+        readings[:, 2 * site : 2 * site + 2] += 3 * rng.standard_normal((200, 2))
+        flags = screen.suspects(readings, screen.misfits(readings)[0], sizes, 5.0)
+        assert flags[:, site].mean() > 0.8
+        assert np.delete(flags, site, axis=1).any(axis=1).mean() < 0.02
 
 
 def test_healthy_readings_and_real_extremes_are_kept(network):
