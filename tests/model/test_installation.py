@@ -165,6 +165,19 @@ def test_a_faulty_probe_is_blamed_and_not_its_neighbour(rng):
         assert np.delete(flags, site, axis=1).any(axis=1).mean() < 0.02
 
 
+def test_a_lasting_fault_is_left_out_where_one_sample_could_not_tell(rng):
+    screen, sizes = Screen(np.eye(12), 1), np.ones(12)
+    readings = rng.standard_normal((200, 12))
+    readings[:160, 3] += 6.0  # until it is mended
+    readings[::10, 7] += 6.0
+    alone = screen.suspects(readings, screen.misfits(readings)[0], sizes, 5.0)
+    together = screen.lasting(readings, alone, sizes, 5.0)
+    assert alone[:160, 3].mean() < 0.85 and together[:160, 3].mean() > 0.99
+    assert together[160:, 3].mean() <= 0.05
+    np.testing.assert_array_equal(np.flatnonzero(together.any(axis=0)), [3, 7])
+    assert not together[np.arange(200) % 10 > 0, 7].any()
+
+
 def test_healthy_readings_and_real_extremes_are_kept(network):
     model, truth, healthy = network
     assert model.reconstruct(healthy).suspect.any(axis=1).mean() <= 0.02

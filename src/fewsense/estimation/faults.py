@@ -57,6 +57,20 @@ class Screen:
         flags[rest] = self._weeded(centred[rest], sizes, limit, by_range=False)
         return flags
 
+    def lasting(self, centred: Matrix, flags: Mask, sizes: Vector, limit: float) -> Mask:
+        """Return the flags, given that a site which is suspect in most samples is broken.
+
+        Half the limit is then enough to leave it out, and the other sites are judged without it.
+        """
+        read = self._by_site(~np.isnan(centred)).any(axis=2)
+        broken = flags.sum(axis=0) > np.maximum(read.sum(axis=0) / 2, 1)
+        if not broken.any():
+            return flags
+        faults = self._by_site(np.abs(self.misfits(centred)[0] / sizes)).max(axis=2)
+        known = broken & (flags | (faults > limit / 2))
+        rest = np.where(np.repeat(known, self.width, axis=1), np.nan, centred)
+        return known | self.suspects(rest, self.misfits(rest)[0], sizes, limit)
+
     def _weeded(self, trial: Matrix, sizes: Vector, limit: float, by_range: bool) -> Mask:
         """Leave out the worst site of each sample until the others agree."""
         sites = trial.shape[1] // self.width
