@@ -7,7 +7,7 @@ from cyclopts import App
 
 import fewsense as fs
 from fewsense.cli.constraints import ConstraintOptions
-from fewsense.placement.constraints import Rules
+from fewsense.placement.rules import Rules
 
 X, Y = (axis.ravel() for axis in np.indices((5, 4), float))
 SITES = fs.Sensors.points(fs.Space(np.column_stack([X, Y]), shape=(5, 4), units=("m", "m")))

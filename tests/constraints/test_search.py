@@ -9,9 +9,10 @@ from scipy.spatial.distance import pdist
 
 import fewsense as fs
 from fewsense.placement import pivots, repair
-from fewsense.placement.constraints import Budget, Forbid, Quota, Rules, Spacing
+from fewsense.placement.constraints import Budget, Forbid, Quota, Spacing
 from fewsense.placement.criteria import Variance
 from fewsense.placement.problem import Problem
+from fewsense.placement.rules import Rules
 from fewsense.placement.search import search
 from fewsense.placement.shapes import Box
 

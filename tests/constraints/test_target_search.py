@@ -3,9 +3,9 @@ import pytest
 from fields import dense_covariance, smooth
 
 import fewsense as fs
-from fewsense.placement.constraints import Rules
 from fewsense.placement.criteria import DOptimal, Variance
 from fewsense.placement.problem import Problem
+from fewsense.placement.rules import Rules
 from fewsense.placement.search import search
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Beta(Criterion):
         """Return β of a layout."""
         self.dictionary.given(chosen)
         return inf_sup(self.dictionary.state.whitened)
+
+    def kept(self, before: list[int], after: list[int]) -> list[int]:
+        """The smooth rounds can end on a lower β than they began with."""
+        return max(after, before, key=self.of)
 
     def widen(self, chosen: Sequence[int]) -> bool:
         """Start the next round, and say whether there is one."""
@@ -72,10 +76,10 @@ class ShortlistedBeta(Shortlist):
         super().__init__(searched.problem, lambda few: Beta(searched.factory(few)), searched.size)
         self.sites, self.inner = searched.sites, Beta(searched.inner)
 
-    def of(self, chosen: Sequence[int]) -> float:
-        """Return β of a layout."""
-        local = self.local(chosen)
-        return cast(Beta, self.inner).of(local)
+    def kept(self, before: list[int], after: list[int]) -> list[int]:
+        self.local([*before, *after])
+        places = self.inner.kept(self.local(before), self.local(after))
+        return list(self.sites[places].tolist())
 
     def widen(self, chosen: Sequence[int]) -> bool:
         local = self.local(chosen)

@@ -15,8 +15,7 @@ from fewsense.placement.alignment import home_points, matches, over_points
 from fewsense.placement.distances import Distance, Ruler, length
 from fewsense.placement.limits import SLACK, Cap, Fence, Gap, Limit, Need, Purse
 from fewsense.placement.regions import Positions, as_region, evaluated
-from fewsense.placement.rules import Constraint, checked
-from fewsense.placement.rules import Rules as Rules
+from fewsense.placement.rules import Constraint, Rules, checked
 from fewsense.sensors import Sensors
 from fewsense.space import Space
 

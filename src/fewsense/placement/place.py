@@ -12,12 +12,12 @@ from fewsense.bases import Basis
 from fewsense.errors import FewsenseError, unknown
 from fewsense.parallel import one_blas_thread
 from fewsense.placement.beta import Beta, ShortlistedBeta
-from fewsense.placement.constraints import Rules
 from fewsense.placement.criteria import DOptimal, Random, Variance
 from fewsense.placement.omp import CollectiveOmp, Pursuit, WorstCaseOmp
 from fewsense.placement.pivots import Qr
 from fewsense.placement.problem import Factory, Problem
-from fewsense.placement.search import Reached, greedy, improved, pruned, search
+from fewsense.placement.rules import Rules
+from fewsense.placement.search import Reached, greedy, refined, search
 from fewsense.placement.shortlist import SHORTLIST, Shortlist, Shortlisted
 from fewsense.placement.until_beta import BetaTarget
 from fewsense.priors import Prior
@@ -154,9 +154,7 @@ def _searched(
     pursuit = Shortlist(problem, factory, SHORTLIST // 2) if large else factory(problem)
     chosen = search(pursuit, rules, count, False, reached)
     beta = Beta(pursuit) if isinstance(pursuit, Pursuit) else ShortlistedBeta(pursuit)
-    chosen = max(improved(beta, rules, chosen, count, reached), chosen, key=beta.of)
-    if reached is not None and reached(chosen):
-        chosen = pruned(beta, rules, chosen, reached)
+    chosen = refined(beta, rules, chosen, count, reached)
     rules.verify(chosen)
     return chosen
 

@@ -59,5 +59,9 @@ class Criterion:
         """Bring in candidates that were left out for speed, and say whether there were any."""
         return False
 
+    def kept(self, before: list[int], after: list[int]) -> list[int]:
+        """Return which to keep of a layout and what exchange made of it."""
+        return after
+
 
 Factory = Callable[[Problem], Criterion]

@@ -42,10 +42,8 @@ def search(
     else:
         chosen = best_buy(criterion, rules, count, refine, reached)
     if refine:
-        chosen = improved(criterion, rules, chosen, count, reached)
-        if reached is not None and reached(chosen):
-            chosen = pruned(criterion, rules, chosen, reached)
-        elif reached is None and rules.limits:
+        chosen = refined(criterion, rules, chosen, count, reached)
+        if reached is None and rules.limits:
             chosen = restarted(criterion, rules, chosen, count)
     rules.verify(chosen)
     return chosen
@@ -92,6 +90,7 @@ def best_buy(
         if total is None or refine:
             total = value(criterion, rules, chosen)
         hit = reached is not None and reached(chosen)
+        # Of two layouts that reach the target the cheaper wins, and otherwise the better.
         layouts.append((hit, -rules.spent(chosen) if hit else total, chosen))
         if total >= single:
             break
@@ -171,6 +170,20 @@ def _announce(criterion: Criterion, prices: Vector | None) -> None:
         criterion.pivots.price(prices)
 
 
+def refined(
+    criterion: Criterion,
+    rules: Rules,
+    chosen: list[int],
+    count: int | None,
+    reached: Reached | None,
+) -> list[int]:
+    """Return the layout after exchange, less any sites that the target can then do without."""
+    chosen = criterion.kept(chosen, improved(criterion, rules, chosen, count, reached))
+    if reached is not None and reached(chosen):
+        return pruned(criterion, rules, chosen, reached)
+    return chosen
+
+
 def improved(
     criterion: Criterion,
     rules: Rules,
@@ -234,21 +247,20 @@ def restarted(
     """
     if len(rules.candidates) > SMALL_SEARCH or len(chosen) - len(rules.installed) > SMALL_LAYOUT:
         return chosen
-    most, banned = value(criterion, rules, chosen), np.zeros(len(rules.candidates), bool)
+    most = value(criterion, rules, chosen)
     for attempt in range(RESTARTS):
         movable = chosen[len(rules.installed) :]
         if not movable:
             break
-        banned[:] = False
+        banned = np.zeros(len(rules.candidates), bool)
         banned[movable[attempt % len(movable) :: 1 + attempt // 2]] = True
         narrower = replace(rules, limits=(*rules.limits, Fence(None, ~banned)))
         prices = None if attempt % 2 else rules.costs
         other = _picks(criterion, narrower, list(rules.installed), count, None, prices)[0]
         if complete(rules, other, count):
             other = improved(criterion, rules, other, count, None, widen=False)
-            if (total := value(criterion, rules, other)) > most + criterion.worthwhile(1) * abs(
-                most
-            ):
+            total = value(criterion, rules, other)
+            if total > most + criterion.worthwhile(1) * abs(most):
                 chosen, most = other, total
     return chosen
 
