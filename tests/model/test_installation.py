@@ -65,6 +65,28 @@ def test_sensors_go_only_to_listed_positions_between_the_points(rng):
     assert set(model.sites["x"]) < set(listed[:, 0])
 
 
+@pytest.mark.parametrize(
+    ("rule", "options", "message"),
+    [
+        (fs.Allow(X < 0.04), {"sensors": 5}, "Only 3 of 5 .* Allow"),
+        (fs.Forbid(X < 2), {"sensors": 5}, "Only 0 of 5 .* Forbid"),
+        (fs.Forbid(X < 2), {"target_error": 0.5}, "Relax Forbid"),
+        (fs.Quota(X < 0.5, at_least=3), {"sensors": 2, "target_error": 0.5}, "meets Quota"),
+    ],
+)
+def test_fit_names_the_constraint_that_blocks(rng, rule, options, message):
+    with pytest.raises(fs.FewsenseError, match=message):
+        fs.fit(smooth(rng), points=X, constraints=[rule], **options)
+
+
+def test_a_target_is_found_where_installed_sensors_fill_the_quota_and_money_is_short(rng):
+    rules = [fs.Quota(X < 0.7, at_least=3), fs.Budget(1, 1)]
+    model = fs.fit(
+        smooth(rng, 80), points=X, installed=[5, 20, 35, 50], constraints=rules, target_error=0.9
+    )
+    assert len(model.names) == 4
+
+
 def test_an_existing_network_is_judged_extended_and_thinned(rng):
     fields, network = (
         smooth(rng, 120),

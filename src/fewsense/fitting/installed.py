@@ -1,6 +1,5 @@
 """The sensors that are there already, however they were given."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from fewsense.arrays import Indices, Matrix, numbers
 from fewsense.errors import FewsenseError, listed, unknown
 from fewsense.fitting.examples import Examples
-from fewsense.fitting.options import Options
+from fewsense.fitting.options import Averages, Options
 from fewsense.placement.alignment import matches
 from fewsense.placement.regions import Positions
 from fewsense.sensors.sensors import Sensors, site_indices
@@ -16,10 +15,7 @@ from fewsense.space import Space
 
 
 def with_installed(
-    places: Sensors,
-    options: Options,
-    examples: Examples,
-    located: Callable[[Space, Any, Matrix], Sensors],
+    places: Sensors, options: Options, examples: Examples
 ) -> tuple[Sensors, Indices]:
     """Return the candidates with any installed sensors that they lack, and those sensors."""
     given, space = options.installed, examples.space
@@ -35,8 +31,15 @@ def with_installed(
     nearest, same = matches(space, places.positions, positions)
     if not same.all():
         nearest[~same] = len(places) + np.arange(np.count_nonzero(~same))
-        places = places.union(located(space, options.candidates, positions[~same]))
+        places = places.union(candidates_at(space, options.candidates, positions[~same]))
     return places, nearest
+
+
+def candidates_at(space: Space, candidates: Any, positions: Matrix) -> Sensors:
+    """Return sensors at further positions: averages if the candidates are, else point values."""
+    if isinstance(candidates, Averages):
+        return Sensors.averages(space, positions, candidates.radius, kernel=candidates.kernel)
+    return Sensors.at(space, positions)
 
 
 def _indices_or_coordinates(given: Any, examples: Examples) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fewsense.arrays import Indices, Matrix
+from fewsense.arrays import Indices, Mask, Matrix
 from fewsense.assessment.folds import Training
 from fewsense.assessment.nested import Nested
 from fewsense.bases import Basis
@@ -71,10 +71,10 @@ class Search:
         if self.count is None or self.options.target_error is not None:
             return None
         candidates = self.sites.candidates
-        taken = (
-            candidates.taken.reshape(-1, candidates.width).sum(axis=1) if self.sites.kinds else None
-        )
-        return self.count * (candidates.width if taken is None else int(taken[taken > 0].min()))
+        if not self.sites.kinds:
+            return self.count * candidates.width
+        taken = candidates.taken.reshape(-1, candidates.width).sum(axis=1)
+        return self.count * int(taken[taken > 0].min())
 
     @cached_property
     def quantities(self) -> Sensors | None:
@@ -116,17 +116,18 @@ class Search:
     def nested(self, training: Training, count: int, modes: int) -> Nested:
         """Repeat a plain greedy search in each fold, on a sample of the open sites."""
         sites, options = self.sites, self.options
-        fixed = sites.installed[: 0 if options.drop else None]
-        pool = (
-            sites.installed if options.drop else np.r_[fixed, self._sampled(training.basis, count)]
-        )
+        pool, fixed = sites.installed, 0 if options.drop else len(sites.installed)
+        if count > len(pool):
+            pool = np.r_[pool, self._sampled(training.basis, count)]
+        if count > len(pool):  # the whole search fails too, and names the constraint that blocks
+            self(Prior.kriging(training.basis), count, modes)
         known = options.criterion in ("qr", "d-optimal", "random")
 
         def placer(prior: Prior, candidates: Sensors, noise: Matrix) -> Indices:
             criterion = options.criterion if known else "variance"
             return place(
                 prior, candidates, criterion, count, noise=noise, refine=False,
-                installed=np.arange(len(fixed)), modes=modes, seed=options.seed,
+                installed=np.arange(fixed), modes=modes, seed=options.seed,
             ).chosen  # fmt: skip
 
         return Nested.of(training, sites.candidates[pool], sites.noise[pool], placer)
@@ -134,7 +135,7 @@ class Search:
     def by_chance(self, chosen: Indices) -> tuple[Sensors, ...]:
         """Return random layouts of the same kinds of sensor, among the open sites."""
         sites, random = self.sites, np.random.default_rng(self.options.seed)
-        each = len(sites.candidates) // max(len(sites.kinds), 1)
+        each = sites.places
         layouts = np.tile(chosen, (CHANCES, 1))
         for kind in np.unique(chosen // each):
             places = np.flatnonzero(chosen // each == kind)
@@ -144,7 +145,7 @@ class Search:
         return tuple(sites.candidates[layout] for layout in layouts)
 
     @cached_property
-    def open(self) -> Any:
+    def open(self) -> Mask:
         """The candidates that no Forbid or Allow rules out."""
         candidates, constraints = self.sites.candidates, self.sites.constraints
         return open_sites(candidates, constraints) if constraints else candidates.usable
@@ -152,7 +153,7 @@ class Search:
     def _sampled(self, basis: Basis, count: int) -> Indices:
         free = self.open.copy()
         free[self.sites.installed] = False
-        if count == len(self.sites.installed):
+        if not free.any():
             return np.empty(0, np.intp)
         signal = loudness(basis, self.sites.candidates, basis.variances) * free
         density = free / free.sum() + signal / (signal.sum() or 1.0)

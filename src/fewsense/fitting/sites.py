@@ -10,7 +10,12 @@ from scipy import sparse
 from fewsense.arrays import Indices, Matrix, Vector, non_negative
 from fewsense.errors import FewsenseError, listed
 from fewsense.fitting.examples import Examples
-from fewsense.fitting.installed import installed_kinds, installed_names, with_installed
+from fewsense.fitting.installed import (
+    candidates_at,
+    installed_kinds,
+    installed_names,
+    with_installed,
+)
 from fewsense.fitting.noise import Noise
 from fewsense.fitting.options import Averages, Kind, Options
 from fewsense.placement.alignment import home_points
@@ -42,10 +47,14 @@ class Sites:
     stations: Any
     by_rank: Any = None
 
+    @property
+    def places(self) -> int:
+        """How many candidates each kind has."""
+        return len(self.candidates) // max(len(self.kinds), 1)
+
     def kinds_of(self, chosen: Indices) -> tuple[str, ...]:
         """Return the kind of each chosen candidate, if there are kinds."""
-        each = len(self.candidates) // max(len(self.kinds), 1)
-        return tuple(self.kinds[site // each] for site in chosen) if self.kinds else ()
+        return tuple(self.kinds[site // self.places] for site in chosen) if self.kinds else ()
 
     def names(self, chosen: Indices) -> tuple[str, ...]:
         """Return the names given, the stations' own, or s01, s02, … by rank."""
@@ -79,13 +88,8 @@ class Sites:
         if not isinstance(each, Mapping):
             if len(each) != len(self.installed):
                 return replace(self, by_rank=each)
-            each = dict(
-                zip(
-                    self.installed_names,
-                    self.candidates[self.installed].noise_levels(each),
-                    strict=True,
-                )
-            )
+            levels = self.candidates[self.installed].noise_levels(each)
+            each = dict(zip(self.installed_names, levels, strict=True))
         each = {str(name): level for name, level in each.items()}
         known = np.array(self._stations(np.arange(len(self.candidates))), dtype=object)
         known[self.installed] = self.installed_names
@@ -123,8 +127,8 @@ def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
             "sensor for each variable, with kinds= (--kind)."
         )
     if len(listed_positions := extra_positions(space, constraints)):
-        places = places.union(_located(space, options.candidates, listed_positions))
-    places, installed = with_installed(places, options, examples, _located)
+        places = places.union(candidates_at(space, options.candidates, listed_positions))
+    places, installed = with_installed(places, options, examples)
     levels = noise.typical[None] if places.width == space.components else noise.typical.mean()
     sites = Sites(
         places, places.noise_levels(levels), installed, (), (), constraints, layout.stations
@@ -177,12 +181,6 @@ def _dictionary(space: Space, candidates: Any) -> Sensors:
         "candidates is fs.Averages(radius), a Sensors or a sparse matrix of functionals. For a "
         "list of positions use constraints=[fs.Allow(positions)]."
     )
-
-
-def _located(space: Space, candidates: Any, positions: Matrix) -> Sensors:
-    if isinstance(candidates, Averages):
-        return _dictionary(space, replace(candidates, centres=positions))
-    return Sensors.at(space, positions)
 
 
 def _read_by(examples: Examples, kind: Kind) -> list[int]:

@@ -6,8 +6,11 @@ from itertools import count as count_on
 import numpy as np
 
 from fewsense.errors import FewsenseError
+from fewsense.fitting.search import Search
 from fewsense.fitting.validated import Design, Validated
-from fewsense.placement.constraints import Quota
+from fewsense.placement.limits import Need
+from fewsense.placement.repair import repaired
+from fewsense.placement.rules import Rules
 from fewsense.progress import track
 
 # Without a cap on the sensors, the search looks no further than this many.
@@ -17,10 +20,7 @@ MOST_SENSORS = 256
 def fewest_sensors(validated: Validated, target: float) -> Design:
     """Return the smallest design whose promised error is within the target: double, then bisect."""
     search, errors = validated.search, dict[int, float]()
-    quotas = [each.at_least for each in search.sites.constraints if isinstance(each, Quota)]
-    least = max(len(search.sites.installed), *quotas, 1)
-    sites = len(np.union1d(np.flatnonzero(search.open), search.sites.installed))
-    most = min(search.count or max(MOST_SENSORS, least), sites)
+    least, possible, most = _counts(search)
     # Every count up to `short` falls short, and none from `beyond` on is needed or possible.
     short, beyond, enough, obstacle = least - 1, most + 1, None, None
     for _ in track(count_on(), "Finding the fewest sensors"):
@@ -32,8 +32,11 @@ def fewest_sensors(validated: Validated, target: float) -> Design:
         except FewsenseError as error:
             if not search.sites.constraints:
                 raise
-            too_few = count < sum(quotas) + len(search.sites.installed) and not errors
-            short, beyond, obstacle = *((count, beyond) if too_few else (short, count)), error
+            obstacle = error
+            if count < possible:  # too few to fill the quotas
+                short = count
+            else:
+                beyond = count
             continue
         if design.validation is None:
             raise FewsenseError("target_error needs enough snapshots to hold some out. Give more.")
@@ -48,6 +51,18 @@ def fewest_sensors(validated: Validated, target: float) -> Design:
     return replace(
         enough, notes=(*enough.notes, f"Errors on the way to the target {target:g}: {tried}.")
     )
+
+
+def _counts(search: Search) -> tuple[int, int, int]:
+    """Return the fewest sensors to try, a number that can obey the constraints, and the most."""
+    sites = search.sites
+    installed = sites.installed.tolist()
+    rules = Rules.of(sites.candidates, sites.constraints, installed)
+    possible = len(repaired(rules, installed, None))
+    least = max(len(installed), *(need.count for need in rules.each(Need)), 1)
+    room = len(installed) + int(np.count_nonzero(rules.room(installed)))
+    most = min(search.count or max(MOST_SENSORS, possible), room)
+    return min(least, most), possible, most
 
 
 def _has_levelled(errors: dict[int, float]) -> bool:
