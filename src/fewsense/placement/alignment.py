@@ -35,17 +35,6 @@ def is_longitude(space: Space, axis: int) -> bool:
     return space.geographic is not None and axis == space.geographic[0]
 
 
-def check_latitudes(space: Space, axis: int, values: Any) -> None:
-    """Refuse a latitude past the poles, which is what a swapped pair often gives."""
-    if space.geographic is not None and axis == space.geographic[1]:
-        sizes = np.abs(values)
-        if (np.isfinite(sizes) & (sizes > 90)).any():
-            raise FewsenseError(
-                f"A latitude lies outside -90 to 90. The coordinates are {listed(space.names)}, "
-                "in that order; or give them by name."
-            )
-
-
 def matches(space: Space, known: Matrix, wanted: Matrix) -> tuple[Indices, Mask]:
     """Return the nearest known position to each wanted one, and whether it is the same place."""
     from scipy.spatial import KDTree

@@ -12,6 +12,7 @@ import numpy as np
 from fewsense.arrays import Matrix, Vector, numbers
 from fewsense.errors import FewsenseError, listed
 from fewsense.space import EARTH_RADIUS_KM, Space
+from fewsense.space.geometry import unit_vectors
 
 Distance = float | str
 
@@ -87,9 +88,7 @@ class Ruler:
         columns = positions.T[list(self.axes)]
         if self.scales is not None:
             return np.multiply(columns, self.scales[:, None], order="C")
-        longitude, latitude = np.radians(columns)
-        ring = np.cos(latitude)
-        return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+        return unit_vectors(*columns)
 
 
 def in_units(values: Any, unit: str) -> Vector:

@@ -11,7 +11,6 @@ from fewsense.arrays import Array, Mask, Matrix
 from fewsense.errors import FewsenseError, listed
 from fewsense.placement.alignment import (
     axis_of,
-    check_latitudes,
     home_points,
     matches,
     named_axes,
@@ -19,8 +18,9 @@ from fewsense.placement.alignment import (
     touching,
 )
 from fewsense.placement.distances import in_units
+from fewsense.sensors.interpolation import positions_in
 from fewsense.sensors.sensors import Sensors, site_indices
-from fewsense.space import Space, coordinates
+from fewsense.space import Space
 
 
 class Region:
@@ -161,15 +161,7 @@ class Positions(Region):
             raise FewsenseError("These positions look like a mask. Pass mask.astype(bool).")
         elif np.ndim(values) == 1 and np.asarray(values).dtype.kind in "iu":
             return space.points[site_indices(values, len(space.points), "point")]
-        places = coordinates(values, "The positions")
-        if places.shape[1] != len(space.names):
-            raise FewsenseError(
-                f"The positions have shape {places.shape}. Give a row for each, with the "
-                f"coordinates {listed(space.names)}."
-            )
-        for axis, column in enumerate(places.T):
-            check_latitudes(space, axis, column)
-        return places
+        return positions_in(space, values, "The positions")
 
     def contains(self, space: Space, positions: Matrix) -> Mask:
         return matches(space, self.located(space), positions)[1]

@@ -7,9 +7,10 @@ import numpy as np
 
 from fewsense.arrays import Mask, Matrix, Vector, numbers
 from fewsense.errors import FewsenseError, listed
-from fewsense.placement.alignment import axis_of, check_latitudes, is_longitude
+from fewsense.placement.alignment import axis_of, is_longitude
 from fewsense.placement.distances import Distance, Ruler, length, squared_distances
 from fewsense.placement.regions import Region
+from fewsense.sensors.interpolation import check_latitudes
 from fewsense.space import Space
 
 # Coordinates by name, or all of them in the space's order.
@@ -144,7 +145,6 @@ def _located(place: Place, space: Space) -> tuple[list[int], Vector]:
             "Give them all in that order, or some of them by name."
         )
     position = np.zeros(len(space.names))
-    for axis, value in zip(axes, values, strict=True):
-        check_latitudes(space, axis, value)
-        position[axis] = value
+    position[axes] = values
+    check_latitudes(space, position[None])
     return axes, position

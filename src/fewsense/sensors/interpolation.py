@@ -28,11 +28,19 @@ def positions_in(space: Space, values: Any, name: str) -> Matrix:
             f"{name} have shape {values.shape}, but each needs {dimensions} coordinate(s): "
             f"{', '.join(space.names)}. Put one position in each row."
         )
-    if space.geographic is not None and np.abs(positions[:, space.geographic[1]]).max() > 90:
-        raise FewsenseError(
-            f"{name} have a latitude beyond 90°. Give them in the order {', '.join(space.names)}."
-        )
+    check_latitudes(space, positions)
     return positions
+
+
+def check_latitudes(space: Space, positions: Matrix) -> None:
+    """Refuse a latitude past the poles, which is what a swapped pair often gives."""
+    if space.geographic is not None:
+        sizes = np.abs(positions[:, space.geographic[1]])
+        if (np.isfinite(sizes) & (sizes > 90)).any():
+            raise FewsenseError(
+                "There is a latitude beyond 90°. Give the coordinates in the order "
+                f"{', '.join(space.names)}."
+            )
 
 
 def interpolation(space: Space, positions: Matrix) -> sparse.csr_array:

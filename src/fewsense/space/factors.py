@@ -1,41 +1,12 @@
-"""An inner product's weights or matrix: checked, and factorised."""
+"""The sparse factors of an inner product's matrix."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fewsense.arrays import EPSILON, Mask, Matrix, non_negative
+from fewsense.arrays import EPSILON, Mask, Matrix
 from fewsense.errors import FewsenseError
-
-
-def checked_inner(inner: Any, count: int) -> Any:
-    """Return None, a weight for each point, or a symmetric sparse matrix."""
-    if inner is None:
-        return None
-    if not sparse.issparse(inner) and np.shape(inner) != (count, count):
-        weights = non_negative(inner, "weights").ravel()
-        if len(weights) != count or not weights.any():
-            raise FewsenseError(
-                f"Give one weight for each of the {count} points, not all zero; got {len(weights)}."
-            )
-        return weights
-    matrix = sparse.csr_array(inner, dtype=np.float64)
-    if matrix.shape != (count, count):
-        raise FewsenseError(
-            f"The inner-product matrix is {matrix.shape}, but there are {count} points. Give it a "
-            "row and a column for each point; it is applied to each component."
-        )
-    if (
-        not np.isfinite(matrix.data).all()
-        or abs(matrix - matrix.T).max() > 1e-10 * abs(matrix).max()
-    ):
-        raise FewsenseError(
-            "The inner-product matrix is not symmetric positive definite: it differs from its "
-            "transpose or is not finite. Assemble it without Dirichlet rows and name those nodes "
-            "with fixed=."
-        )
-    return matrix
 
 
 def factorised(matrix: sparse.csr_array, free: Mask) -> Any:

@@ -13,9 +13,17 @@ from fewsense.arrays import Mask, Matrix, Vector, non_negative, numbers, whole_n
 from fewsense.errors import FewsenseError, unknown
 from fewsense.records import assembled as unvalidated
 from fewsense.records import stored
-from fewsense.space.factors import checked_inner, factorised, root_times
-from fewsense.space.grids import EARTH_RADIUS_KM, Grid, likely_shape
-from fewsense.space.meshes import Mesh, delaunay_cells, grid_cells, linked_cells
+from fewsense.space.checks import (
+    checked_flags,
+    checked_inner,
+    checked_scales,
+    coordinates,
+    default_names,
+)
+from fewsense.space.factors import factorised, root_times
+from fewsense.space.geometry import embedded, given_geometry, scattered_geometry
+from fewsense.space.grids import Grid
+from fewsense.space.meshes import Mesh
 from fewsense.space.norms import NORMS, assembled
 
 
@@ -57,13 +65,14 @@ class Space:
     def __post_init__(self) -> None:
         points = coordinates(self.points, "points")
         count, components = len(points), whole_number(self.components, "components")
+        valid = checked_flags(self.valid, count, "valid", True)
         checked = {
             "points": points,
             "inner": checked_inner(self.inner, count),
-            "scales": _checked_scales(self.scales, components),
-            "valid": np.broadcast_to(_flags(self.valid, count, "valid", True), (count, components)),
-            "fixed": _flags(self.fixed, count, "fixed", False)[:, 0],
-            "names": self.names or _default_names(points.shape[1]),
+            "scales": checked_scales(self.scales, components),
+            "valid": np.broadcast_to(valid, (count, components)),
+            "fixed": checked_flags(self.fixed, count, "fixed", False)[:, 0],
+            "names": self.names or default_names(points.shape[1]),
             "units": self.units or ("",) * points.shape[1],
         }
         for name, value in checked.items():
@@ -142,14 +151,7 @@ class Space:
     @cached_property
     def geometry(self) -> Grid | Mesh | None:
         """What lies between the points: their grid or mesh, or else their Delaunay cells."""
-        if self._given_geometry is not None:
-            return self._given_geometry
-        nodes = self.embed(self.points)
-        cells = delaunay_cells(nodes, self._spherical)
-        if cells is None:
-            return None
-        cells = linked_cells(cells, self.inner) if self.coupled else cells
-        return Mesh.of(nodes, cells, self._spherical)
+        return self._given_geometry or scattered_geometry(self.points, self.geographic, self.inner)
 
     @cached_property
     def volumes(self) -> Vector:
@@ -160,19 +162,7 @@ class Space:
 
     @cached_property
     def _given_geometry(self) -> Grid | Mesh | None:
-        if self.cells is not None:
-            return Mesh.of(self.embed(self.points), self.cells, self._spherical)
-        if self.shape is None:
-            return Grid.of(self.points, likely_shape(self.points), self.geographic)
-        shape = tuple(length for length in self.shape if length > 1)
-        grid = Grid.of(self.points, shape, self.geographic)
-        if grid is None and 2 <= len(shape) <= min(self.points.shape[1], 3):  # curvilinear
-            return Mesh.of(self.embed(self.points), grid_cells(shape), self._spherical)
-        return grid
-
-    @property
-    def _spherical(self) -> bool:
-        return self.geographic is not None and self.points.shape[1] == 2
+        return given_geometry(self.points, self.cells, self.shape, self.geographic)
 
     @property
     def size(self) -> int:
@@ -193,7 +183,7 @@ class Space:
     def scaled(self, scales: Vector) -> "Space":
         """Return this space with other component weights, keeping its factorisation."""
         space = unvalidated(Space, **vars(self))
-        object.__setattr__(space, "scales", _checked_scales(scales, self.components))
+        object.__setattr__(space, "scales", checked_scales(scales, self.components))
         space.__dict__.pop("weights", None)
         return space
 
@@ -246,12 +236,7 @@ class Space:
 
     def embed(self, positions: Matrix) -> Matrix:
         """Return coordinates in which distance is Euclidean: on the globe, chords in km."""
-        if self.geographic is None:
-            return positions
-        longitude, latitude = np.radians(positions[:, self.geographic].T)
-        ring = np.cos(latitude)
-        globe = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
-        return np.hstack([EARTH_RADIUS_KM * globe, np.delete(positions, self.geographic, axis=1)])
+        return embedded(positions, self.geographic)
 
     def _by_component(self, operators: list[Any], fields: Matrix, factors: Vector) -> Matrix:
         parts = fields.reshape(-1, len(self.points), self.components)
@@ -267,35 +252,3 @@ class Space:
         distinct = {mask.tobytes(): mask for mask in masks}
         factors = {key: factorised(self.inner, mask) for key, mask in distinct.items()}
         return [factors[mask.tobytes()] for mask in masks]
-
-
-def coordinates(values: Any, name: str) -> Matrix:
-    """Return finite coordinates as (count, dimensions); a flat list lies along a line."""
-    points = numbers(values, name)
-    points = points[:, None] if points.ndim == 1 else points
-    if points.ndim != 2 or not points.size:
-        raise FewsenseError(f"{name} must have shape (count, dimensions), but got {points.shape}.")
-    if not np.isfinite(points).all():
-        raise FewsenseError(
-            f"Row {np.argmin(np.isfinite(points).all(axis=1)) + 1} of {name.lower()} has a NaN or "
-            "infinite coordinate. Drop or correct it."
-        )
-    return points
-
-
-def _default_names(dimensions: int) -> tuple[str, ...]:
-    return tuple("xyz"[:dimensions] if dimensions <= 3 else (f"x{k}" for k in range(dimensions)))
-
-
-def _flags(values: Any, count: int, name: str, default: bool) -> Mask:
-    flags = np.full(count, default) if values is None else np.asarray(values)
-    if flags.dtype != bool or flags.shape[:1] != (count,):
-        raise FewsenseError(f"{name} must hold one boolean for each of the {count} points.")
-    return flags.reshape(count, -1)
-
-
-def _checked_scales(scales: Any, components: int) -> Vector:
-    values = np.ones(components) if scales is None else non_negative(scales, "scales")
-    if values.shape != (components,) or not values.any():
-        raise FewsenseError(f"Give {components} component weights, at least one above zero.")
-    return values
