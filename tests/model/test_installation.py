@@ -87,6 +87,41 @@ def test_a_target_is_found_where_installed_sensors_fill_the_quota_and_money_is_s
     assert len(model.names) == 4
 
 
+def test_places_on_a_map_in_metres_are_not_taken_for_their_neighbours(rng):
+    fields, north = smooth(rng), 5e6 + np.arange(60.0)
+    holes = 5e6 + np.array([10.0, 20.0, 30.5, 40.0])
+    model = fs.fit(fields, 4, points=north, constraints=[fs.Allow(holes)])
+    assert sorted(model.sites["x"]) == holes.tolist()
+    assert fs.fit(fields, points=north, installed=holes).sites["x"].tolist() == holes.tolist()
+
+
+def test_a_listed_index_means_one_of_the_points_that_share_a_position(rng):
+    listed = [1, 9, 21, 33, 41]
+    model = fs.fit(smooth(rng), 5, points=np.repeat(X[::2], 2), constraints=[fs.Allow(listed)])
+    assert sorted(model.sites["point"]) == listed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"installed": [9, 9]}, "repeated"),
+        ({"installed": [0, 9]}, r"at \[0.0\] .* masked"),
+        ({"installed": [5, 9, 30], "drop": 1, "until_beta": 0.1}, "until_beta"),
+        ({"sensors": 2, "kinds": [fs.Kind("a", [])]}, "reads nothing"),
+        ({"sensors": 2, "kinds": [fs.Kind("a", "T", {"T": [1, 2]})]}, "one noise level"),
+    ],
+)
+def test_a_network_that_makes_no_sense_is_refused(rng, options, message):
+    fields = coupled(rng, 30)
+    with pytest.raises(fs.FewsenseError, match=message):
+        fs.fit(fields.where(fields.x > 0), **options)
+
+
+def test_installed_kinds_are_not_silently_ignored(rng):
+    with pytest.warns(UserWarning, match="without kinds="):
+        fs.fit(coupled(rng, 30), installed={"x": [0.2, 0.7], "kind": ["thermocouple", "probe"]})
+
+
 def test_an_existing_network_is_judged_extended_and_thinned(rng):
     fields, network = (
         smooth(rng, 120),

@@ -110,3 +110,12 @@ def test_the_default_length_makes_h1_free_of_the_unit():
 def test_bad_spaces_are_refused(make, message):
     with pytest.raises(FewsenseError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "details",
+    [{"names": ("x",)}, {"geographic": (0, 2)}, {"components": 2, "valid": np.ones((6, 3), bool)}],
+)
+def test_details_that_do_not_fit_the_points_are_refused(rng, details):
+    with pytest.raises(FewsenseError, match=r"Give a name|geographic|valid"):
+        Space(rng.random((6, 2)), **details)

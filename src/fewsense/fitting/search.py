@@ -43,10 +43,11 @@ class Search:
         """The number of sensors, where it is known before the search."""
         options, installed = self.options, len(self.sites.installed)
         if options.drop:
-            if options.drop >= installed or options.sensors is not None or self.sites.constraints:
+            other_end = options.sensors is not None or options.until_beta is not None
+            if options.drop >= installed or other_end or self.sites.constraints:
                 raise FewsenseError(
                     f"drop={options.drop} needs more installed sensors than that (there are "
-                    f"{installed}), and takes neither sensors= nor constraints."
+                    f"{installed}), and takes no sensors=, until_beta= or constraints."
                 )
             return installed - options.drop
         if options.sensors is not None and options.sensors < installed:

@@ -1,5 +1,6 @@
 """Where sensors may go, of which kinds, and which are there already."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +21,7 @@ from fewsense.fitting.noise import Noise
 from fewsense.fitting.options import Averages, Kind, Options
 from fewsense.placement.alignment import home_points
 from fewsense.placement.constraints import Budget, Spacing, by_labels, extra_positions, site_costs
-from fewsense.placement.rules import checked
+from fewsense.placement.rules import check_installed, checked
 from fewsense.sensors import Sensors
 from fewsense.space import Space
 
@@ -135,6 +136,14 @@ def read_sites(examples: Examples, options: Options, noise: Noise) -> Sites:
     )
     if options.kinds:
         sites = _with_kinds(sites, examples, options, noise)
+    elif places.width > 1 and "kind" in getattr(options.installed, "columns", ()):
+        warnings.warn(
+            "The installed sensors have a column 'kind', but without kinds= (--kind) each is taken "
+            "to read every variable.",
+            UserWarning,
+            stacklevel=3,
+        )
+    check_installed(sites.candidates, sites.installed.tolist())
     names = installed_names(options.installed) or sites.names(sites.installed)
     return replace(sites, installed_names=names).with_noise(noise.each)
 
@@ -185,6 +194,8 @@ def _dictionary(space: Space, candidates: Any) -> Sensors:
 
 def _read_by(examples: Examples, kind: Kind) -> list[int]:
     names = [kind.variables] if isinstance(kind.variables, str) else kind.variables
+    if not names:
+        raise FewsenseError(f"The kind {kind.name!r} reads nothing. Name its variables.")
     return [c for name in names for c in examples.layout.components_named(name)]
 
 
@@ -198,10 +209,11 @@ def _of_kind(places: Sensors, examples: Examples, kind: Kind) -> Sensors:
 def _kind_noise(examples: Examples, kind: Kind, noise: Noise) -> Vector:
     levels = noise.typical.copy()
     if isinstance(kind.noise, Mapping):
-        for name, level in kind.noise.items():
-            levels[examples.layout.components_named(name)] = non_negative(level, "noise")
-    elif kind.noise is not None:
-        read, given = _read_by(examples, kind), non_negative(kind.noise, "noise")
+        parts = [(examples.layout.components_named(name), at) for name, at in kind.noise.items()]
+    else:
+        parts = [] if kind.noise is None else [(_read_by(examples, kind), kind.noise)]
+    for read, level in parts:
+        given = non_negative(level, "noise")
         if given.shape not in ((), (len(read),)):
             raise FewsenseError(f"Give the kind {kind.name!r} one noise level, or one a variable.")
         levels[read] = given

@@ -9,6 +9,7 @@ from fewsense.arrays import Array, Indices, Mask, Matrix, Vector, numbers
 from fewsense.errors import FewsenseError, listed, unknown
 from fewsense.sensors import Sensors
 from fewsense.space import Space
+from fewsense.space.grids import SLACK
 
 # Coordinates that went through float32 still match, at this share of their size.
 ROUNDING = 2e-7
@@ -42,7 +43,16 @@ def matches(space: Space, known: Matrix, wanted: Matrix) -> tuple[Indices, Mask]
     embedded = space.embed(known)
     tree = KDTree(embedded, leafsize=64, balanced_tree=False, compact_nodes=False)
     distances, nearest = tree.query(space.embed(wanted))
-    return nearest, distances <= 2 * ROUNDING * np.abs(embedded).max()
+    # Far from the origin, as on a map in metres, that rounding would span whole cells.
+    rounding = min(2 * ROUNDING * np.abs(embedded).max(), SLACK * _spacing(space))
+    return nearest, distances <= rounding
+
+
+def _spacing(space: Space) -> float:
+    """Return about how far apart neighbouring points are."""
+    sides = np.ptp(space.embed(space.points), axis=0)
+    dimensions = int(np.count_nonzero(np.ptp(space.points, axis=0)))
+    return float(sides.max() / len(space.points) ** (1 / max(dimensions, 1)))
 
 
 def home_points(sites: Sensors) -> Indices:

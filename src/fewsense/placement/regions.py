@@ -159,12 +159,27 @@ class Positions(Region):
             )
         elif np.size(values) == len(space.points) and np.isin(values, (0, 1)).all():
             raise FewsenseError("These positions look like a mask. Pass mask.astype(bool).")
-        elif np.ndim(values) == 1 and np.asarray(values).dtype.kind in "iu":
+        elif self._are_indices:
             return space.points[site_indices(values, len(space.points), "point")]
         return positions_in(space, values, "The positions")
 
     def contains(self, space: Space, positions: Matrix) -> Mask:
         return matches(space, self.located(space), positions)[1]
+
+    def holds(self, sites: Sensors, wholly: bool) -> Mask:
+        space, inside = sites.space, self.contains(sites.space, sites.positions)
+        if not self._are_indices:
+            return inside
+        # Points may share a position, as on the two faces of a wall, and an index means one.
+        meant = np.isin(np.arange(len(space.points)), self.values)
+        twins = self.contains(space, space.points) & ~meant
+        return inside & (touching(sites, meant) | ~touching(sites, twins))
+
+    @property
+    def _are_indices(self) -> bool:
+        values = self.values
+        flat = not hasattr(values, "keys") and np.ndim(values) == 1
+        return flat and np.asarray(values).dtype.kind in "iu"
 
     def __repr__(self) -> str:
         values = self.values

@@ -39,6 +39,16 @@ def checked(constraints: Any) -> tuple[Constraint, ...]:
     return given
 
 
+def check_installed(candidates: Sensors, installed: list[int]) -> None:
+    """Refuse an installed sensor that is given twice or can read nothing."""
+    for place, site in enumerate(installed):
+        if site in installed[:place] or not candidates.usable[site]:
+            raise FewsenseError(
+                f"The installed sensor at {candidates.positions[site].tolist()} is repeated or "
+                "lies on a masked point. Drop it."
+            )
+
+
 @dataclass(frozen=True, eq=False)
 class Rules:
     """The constraints of one search, bound to its candidates.
@@ -58,10 +68,7 @@ class Rules:
     ) -> "Rules":
         """Return the rules for these candidates."""
         given, fixed = checked(constraints), list(installed)
-        if len(set(fixed)) < len(fixed) or not candidates.usable[fixed].all():
-            raise FewsenseError(
-                "An installed sensor is repeated or lies on a masked point. Drop it."
-            )
+        check_installed(candidates, fixed)
         limits = tuple(limit for each in given for limit in each.limits(candidates, fixed))
         return cls(candidates, tuple(fixed), given, limits)
 

@@ -23,18 +23,35 @@ def coordinates(values: Any, name: str) -> Matrix:
     return points
 
 
+def check_axes(dimensions: int, names: Any, units: Any, geographic: Any) -> None:
+    """Refuse names, units or a longitude and latitude that do not fit the coordinates."""
+    if len(names) != dimensions or len(units) != dimensions:
+        raise FewsenseError(f"Give a name and a unit for each of the {dimensions} coordinates.")
+    if (
+        geographic is not None
+        and not len(geographic) == len({*geographic} & {*range(dimensions)}) == 2
+    ):
+        raise FewsenseError(
+            f"geographic is the longitude's and the latitude's place among the {dimensions} "
+            f"coordinates, such as (0, 1), but got {geographic!r}."
+        )
+
+
 def default_names(dimensions: int) -> tuple[str, ...]:
+    """Return x, y and z, or x0, x1, … for more than three coordinates."""
     return tuple("xyz"[:dimensions] if dimensions <= 3 else (f"x{k}" for k in range(dimensions)))
 
 
-def checked_flags(values: Any, count: int, name: str, default: bool) -> Mask:
+def checked_flags(values: Any, count: int, width: int, name: str, default: bool) -> Mask:
+    """Return (count, width) booleans from one for each point, or for each of its components."""
     flags = np.full(count, default) if values is None else np.asarray(values)
-    if flags.dtype != bool or flags.shape[:1] != (count,):
+    if flags.dtype != bool or flags.shape[:1] != (count,) or flags[0].size not in (1, width):
         raise FewsenseError(f"{name} must hold one boolean for each of the {count} points.")
-    return flags.reshape(count, -1)
+    return np.broadcast_to(flags.reshape(count, -1), (count, width))
 
 
 def checked_scales(scales: Any, components: int) -> Vector:
+    """Return a weight for each component; by default all are one."""
     values = np.ones(components) if scales is None else non_negative(scales, "scales")
     if values.shape != (components,) or not values.any():
         raise FewsenseError(f"Give {components} component weights, at least one above zero.")

@@ -14,6 +14,7 @@ from fewsense.errors import FewsenseError, unknown
 from fewsense.records import assembled as unvalidated
 from fewsense.records import stored
 from fewsense.space.checks import (
+    check_axes,
     checked_flags,
     checked_inner,
     checked_scales,
@@ -65,18 +66,18 @@ class Space:
     def __post_init__(self) -> None:
         points = coordinates(self.points, "points")
         count, components = len(points), whole_number(self.components, "components")
-        valid = checked_flags(self.valid, count, "valid", True)
         checked = {
             "points": points,
             "inner": checked_inner(self.inner, count),
             "scales": checked_scales(self.scales, components),
-            "valid": np.broadcast_to(valid, (count, components)),
-            "fixed": checked_flags(self.fixed, count, "fixed", False)[:, 0],
+            "valid": checked_flags(self.valid, count, components, "valid", True),
+            "fixed": checked_flags(self.fixed, count, 1, "fixed", False)[:, 0],
             "names": self.names or default_names(points.shape[1]),
             "units": self.units or ("",) * points.shape[1],
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        check_axes(points.shape[1], self.names, self.units, self.geographic)
         if self.shape is not None and prod(self.shape) != count:
             raise FewsenseError(f"A grid of shape {self.shape} does not have {count} points.")
         if self.norm in ("", "Euclidean", "weighted L²", "given matrix"):
