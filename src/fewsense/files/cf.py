@@ -20,8 +20,7 @@ def decode(raw: xr.Dataset, request: Request) -> xr.Dataset:
     times = {}
     for name, variable in raw.variables.items():
         if request.missing and name in raw.data_vars and variable.dtype.kind in "fiu":
-            markers = np.append(variable.attrs.get("missing_value", []), request.missing)
-            variable.attrs["missing_value"] = markers.astype(variable.dtype)
+            _declare_missing(variable, request.missing)
         units = str(variable.attrs.get("units", ""))
         if re.search(r"since\s+0+-", units):  # of the real calendars, only ISO's has a year 0
             calendar = variable.attrs.get("calendar", "standard").lower()
@@ -31,6 +30,15 @@ def decode(raw: xr.Dataset, request: Request) -> xr.Dataset:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about cftime dates and attributes that name nothing
         return xr.decode_cf(raw, decode_times=times, decode_coords="all", decode_timedelta=False)
+
+
+def _declare_missing(variable: xr.Variable, markers: tuple[float, ...]) -> None:
+    if variable.dtype.kind != "f":  # cast to a byte, -9999 would become the real value -15
+        held = np.iinfo(variable.dtype)
+        markers = tuple(m for m in markers if held.min <= m <= held.max and m == int(m))
+    if markers:
+        declared = np.append(variable.attrs.get("missing_value", []), markers)
+        variable.attrs["missing_value"] = declared.astype(variable.dtype)
 
 
 def _decodable(name: str, variable: xr.Variable, request: Request) -> bool:

@@ -18,6 +18,7 @@ from fewsense.files.atomic import replacing, replacing_folder
 from fewsense.files.lazy_series import joined_lazily, open_for_each_read
 from fewsense.files.request import Request, reading
 from fewsense.files.series import read_each, sample_dim
+from fewsense.files.valid_range import apply_valid_ranges
 from fewsense.progress import track
 from fewsense.snapshots import SLAB_VALUES, active_client
 
@@ -39,6 +40,7 @@ def read(paths: list[Path], request: Request) -> xr.Dataset:
     wanted = request.choose(held, paths[0]) if request.variables else []
     if without := [p for p in paths if wanted and not set(wanted) & set(datasets[p].data_vars)]:
         request.note(f"Skipped {listed(p.name for p in without)}, which hold no {listed(wanted)}.")
+    apply_valid_ranges(datasets.values(), wanted or list(map(str, held)), request)
 
     chunked = active_client() or (large and find_spec("dask"))
 
