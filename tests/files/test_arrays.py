@@ -61,10 +61,14 @@ def test_meshgrid_settles_a_square_grid(path):
     assert fields["u"].sel(x=1, y=20).values.tolist() == [21] * 6
 
 
-def test_a_square_grid_is_noted_and_can_be_stated(path, rng):
-    save(path, u=rng.random((6, 4, 4)), x=np.arange(4.0), y=np.arange(4.0))
-    assert "(sample, y, x)" in open_fields(path).attrs["notes"]
-    assert open_fields(path, dims=["sample", "x", "y"])["u"].dims == ("sample", "x", "y")
+@pytest.mark.parametrize(
+    ("shape", "dims"), [((6, 4, 4), "sample,x,y"), ((6, 4, 4, 2), "sample,x,y,component")]
+)
+def test_a_square_grid_needs_its_axes_named(path, rng, shape, dims):
+    save(path, u=rng.random(shape), x=np.arange(4.0), y=np.arange(4.0))
+    with pytest.raises(FewsenseError, match=f"--dims.*'sample,y,x.*'{dims}'"):
+        open_fields(path)
+    assert {u.dims for u in open_fields(path, dims=dims).values()} == {("sample", "x", "y")}
 
 
 def test_ambiguity_asks_for_the_option(path, rng):
@@ -199,3 +203,9 @@ def test_a_truncated_classic_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(FewsenseError, match="cut short"):
         open_fields(path)
+
+
+def test_a_marker_that_the_type_cannot_hold_marks_nothing(tmp_path):
+    stored = np.array([[-15, 0], [1, 2]], dtype="i1")
+    xr.Dataset({"u": (("time", "x"), stored)}).to_netcdf(tmp_path / "a.nc")
+    np.testing.assert_array_equal(open_fields(tmp_path / "a.nc", missing=[-9999, 0.5])["u"], stored)

@@ -66,11 +66,13 @@ def name_axes(
             f"It is not clear which axis of {what}, of shape {shape}, counts the samples. Give "
             f"{SAMPLE_DIM} its number: 0 for the first, {len(shape) - 1} for the last."
         )
-    if len([reading for reading in readings if "point" not in reading.values()]) > 1:
-        order = ", ".join(name for _, name in sorted(readings[0].items()))
-        request.note(
-            f"Axes of equal length were taken in the order ({order}); if that is wrong, the "
-            f"sensors will be mirrored, so name them with {DIMS}."
+    if len(grids := [reading for reading in readings if "point" not in reading.values()]) > 1:
+        orders = [
+            ",".join(grid.get(axis, f"axis_{axis}") for axis in range(len(shape))) for grid in grids
+        ]
+        raise FewsenseError(
+            f"It is not clear which axis of {what}, of shape {shape}, is which, and the wrong order "
+            f"would mirror the sensors. Give {DIMS} one of {listed(orders)}."
         )
     return readings[0]
 
