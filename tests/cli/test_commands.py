@@ -128,6 +128,28 @@ def test_a_table_of_sites_serves_as_the_installed_network(run):
     assert "can go: s0" in run("fit fields.nc --installed sites.csv --drop 1 -o less.fewsense").out
 
 
+def test_installed_sensors_as_a_spreadsheet_lists_them(run, tmp_path):
+    fields = xr.load_dataset("fields.nc")
+    fields["x"].attrs["units"] = fields["y"].attrs["units"] = "m"
+    fields.to_netcdf("metres.nc")
+    (tmp_path / "old.csv").write_text(
+        'name,x (mm),y (cm),since\nA,"4,000",300,2020-01-05\nB,"6,000",400,2021-03-02\n'
+        'Total,"10,000",700,\n'
+    )
+    told = run("fit metres.nc --installed old.csv --decimal . -o m.fewsense").err
+    assert "Skipped totals in old.csv: line 4" in told
+    sites = fs.load("m.fewsense").sites.sort_values("name")
+    assert sites[["name", "x", "y"]].values.tolist() == [["A", 4, 3], ["B", 6, 4]]
+    (tmp_path / "old.csv").write_text("x,y\n4,3\n5,\n")
+    for option in ("--installed", "--candidates"):
+        assert "line 3" in run(f"fit metres.nc {option} old.csv --sensors 2 -o m.fewsense", 1).err
+
+
+def test_weights_are_found_however_their_path_is_written(run):
+    xr.Dataset({"area": (("y", "x"), np.ones((8, 12)))}).to_netcdf("cells.nc")
+    run("fit fields.nc --weights ./cells.nc:area --sensors 2 -o m.fewsense")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -137,6 +159,7 @@ def test_a_table_of_sites_serves_as_the_installed_network(run):
         ("fit fields.nc -o m", "Nothing ends"),
         ("fit fields.nc --sensors 3 --noise loud -o m", "--noise takes"),
         ("fit fields.nc --sensors 3 --samples 3 -o m", "START:STOP"),
+        ("fit fields.nc --sensors 3 --samples 60: -o m", "none of the 50 samples"),
         ("fit fields.nc --sensors 3 --tikhonov 1 -o m", "--estimator gappy"),
         ("fit fields.nc --sensors 3 -o fields.nc", "input"),
         ("fit fields.nc --sensors 3 -o nowhere/m", "does not exist"),

@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -96,6 +97,9 @@ STATIONS = {
     "tidy": "date;site;variable;value\n2024-01-01;007;value;1\n"
     "2024-01-01;B;value;2,0\n2024-01-02;007;value;3\n",
     "transposed": "station,2024-01-01,2024-01-02\n007,1,3\nB,2,\n",
+    "month names": "station,1 Jan 2024,2 Jan 2024\n007,1,3\nB,2,\n",
+    "total row": "station,2024-01-01,2024-01-02\n007,1,3\nB,2,\nTotal,3,3\n",
+    "totals": "date,007,B,Sum\n2024-01-01,1,2,3\n2024-01-02,3,,3\nAverage:,2,2,3\n",
     "split date": "year,month,day,007,B\n2024,1,1,1,2\n2024,1,2,3,\n",
 }
 
@@ -132,7 +136,9 @@ def test_a_profile_is_a_long_table(opened):
         ("x y T p\n0 0 1 NaN\n1 0 2\n", "line 3: the row has 3 of 4 cells"),
         ("time,rig,T\n0,1,1\n0,2,2\n1,1,3\n1,2,3\n", "share their times"),
         ('VARIABLES="X","U"\nZONE I=3, F=POINT\n0 1\n1 2\n', "announces 3 points but has 2"),
-        ('VARIABLES="X","U"\nZONE I=2, F=BLOCK\n0 1\n1 2\n', "block format"),
+        ('VARIABLES="X","U"\nZONE I=2, F=BLOCK\n0 1\n1\n', "2 variables but has 3 numbers"),
+        ('VARIABLES="X","U"\nZONE I=2, F=BLOCK\n0 1\n2*5\n', "2\\*5.*point format"),
+        ('VARIABLES="X","U"\nZONE I=3, VARLOCATION=([2]=CELLCENTERED)\n0 1 2\n', "cell-centred"),
         ('VARIABLES="X","U"\nZONE I=2, F=POINT\n0 1\n1 2x\n', "line 4"),
     ],
 )
@@ -179,3 +185,39 @@ def test_a_loggers_quantities_are_not_taken_for_one_field(opened):
         opened('time,"Temp, °F (S/N: 1)","RH, % (S/N: 1)"\n0,31.4,79.6\n1,31.3,78.9\n')
     fields = opened('time,"Denver, CO","Austin, TX"\n0,31.4,79.6\n1,31.3,78.9\n')
     assert list(fields["station"].values) == ["Denver, CO", "Austin, TX"]
+
+
+@pytest.mark.parametrize(
+    ("zone", "elements"),
+    [("I=2, J=2, F=BLOCK", ""), ("NODES=4, ELEMENTS=1, DATAPACKING=BLOCK", "1 2 4 3\n")],
+)
+def test_tecplot_blocks_hold_one_variable_after_the_other(opened, zone, elements):
+    zone = f"ZONE {zone}, SOLUTIONTIME={{0}}\n0 1 0\n1 0 0\n5, 5\n{{0}} 2 3 0.4D+01\n{elements}"
+    fields = opened('VARIABLES="X","Y","P"\n' + zone.format(0.5) + zone.format(1.5))
+    table = fields.sel(time=1.5).to_dataframe().reset_index()
+    assert table[["x", "y", "P"]].values.tolist() == [[0, 0, 1.5], [1, 0, 2], [0, 5, 3], [1, 5, 4]]
+
+
+def test_xls_is_read_if_it_is_text_and_named_if_not(tmp_path):
+    (path := tmp_path / "a.xls").write_text("x\tT\n0\t1\n1\t2\n")
+    assert open_fields(path)["T"].values.tolist() == [[1, 2]]
+    path.write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600))
+    with pytest.raises(FewsenseError, match=r"old binary format \(\.xls\).*Save it as xlsx"):
+        open_fields(path)
+
+
+def test_stations_match_across_worksheets_and_ways_to_store_an_accent(opened, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About", 1])
+    sheet = book.create_sheet("Places")
+    for row in (["station", "x"], ["Su\u0308d", 5], ["B", 6]):
+        sheet.append(row)
+    book.save(tmp_path / "where.xlsx")
+    fields = opened("t,S\u00fcd,B\n0,1,2\n1,3,4\n", stations=tmp_path / "where.xlsx")
+    assert fields["x"].values.tolist() == [5, 6]
+
+
+def test_a_sample_or_a_variable_may_be_called_like_a_total(opened):
+    assert opened("case,a,b\nlow,1,2\nmean,3,4\n")["sample"].values.tolist() == ["low", "mean"]
+    rows = "".join(f"{t},{x},total,{t + x}\n" for t in range(2) for x in range(2))
+    assert opened("t,x,variable,value\n" + rows)["total"].values.tolist() == [[0, 1], [1, 2]]

@@ -5,9 +5,8 @@ import xarray as xr
 
 from fewsense.errors import FewsenseError
 from fewsense.files.fields import open_fields
-from fewsense.files.mesh import to_grid
+from fewsense.files.mesh import simplices, to_grid
 from fewsense.files.output import write_fields
-from fewsense.files.vtk import simplices
 
 
 def block():
@@ -74,6 +73,13 @@ def test_point_and_cell_data_are_not_mixed(tmp_path):
     assert open_fields(pattern, location="cell")["cell_weights"].values.tolist() == [2, 4]
     with pytest.raises(FewsenseError, match="only one kind"):
         open_fields(pattern, variables=["U", "p"])
+
+
+def test_a_variable_on_both_points_and_cells_says_which_was_read(tmp_path):
+    mesh = block()
+    mesh.point_data["p"] = np.zeros(mesh.n_points)
+    fields = open_fields(save_series(tmp_path, mesh), variables="p")
+    assert "skipped the cell data 'p'" in fields.attrs["notes"]
 
 
 def test_an_image_is_a_grid(tmp_path):

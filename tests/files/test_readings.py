@@ -48,6 +48,8 @@ SPELLINGS = {
     "month names": dated("12-Jan-2024 06:00", '"Jan 13, 2024 18:30"'),
     "day counts": dated("45303.25", "45304.7708333333").replace("time", "Date"),
     "compact": dated("202401120600", "202401131830"),
+    "short offsets": dated("2024-01-12T07:00+01", "2024-01-13T19:30+01"),
+    "totals": CLEAN + "Total,1.5,1232.25\n",
     "offsets": dated("2024-01-12T07:00:00+01:00", "2024-01-13T18:30:00Z"),
 }
 
@@ -172,3 +174,8 @@ def test_a_remark_deep_in_a_long_file(read):
     frame = read("s01;s02\n" + "1,5;2,25\n" * 300_000 + "battery changed\n0,5;1\n")
     assert frame.sum().tolist() == [450_000.5, 675_001]
     assert "line 300002" in frame.attrs["notes"]
+
+
+def test_a_word_that_starts_like_a_month_is_no_date(read):
+    frame = read("time,where,s01,s02\n0.5,Junction 5,1,2\n1.5,Junction 5,3,4\n")
+    assert list(frame.index) == [0.5, 1.5]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from cyclopts import Group, Parameter
 
-from fewsense.cli.options import Names
+from fewsense.cli.console import tell
+from fewsense.cli.options import Names, array_file
 from fewsense.errors import FewsenseError
 
 if TYPE_CHECKING:
@@ -57,20 +58,19 @@ class ConstraintOptions:
     budget: float | None = None
     costs: str | None = None
 
-    def constraints(self) -> list["Constraint"]:
-        """Return the constraints, with their files read."""
-        from fewsense.files.regions import read_places
+    def constraints(self, decimal: str | None = None) -> list["Constraint"]:
+        """Return the constraints, with their files read. `decimal` is the mark in their tables."""
         from fewsense.placement.constraints import Allow, Budget, Forbid, Spacing
 
         found: list[Constraint] = [Forbid(parse_region(text)) for text in self.forbid]
         if self.allow:
             found.append(Allow(reduce(operator.or_, map(parse_region, self.allow))))
         if self.candidates is not None:
-            found.append(Allow(read_places(self.candidates)))
+            found.append(Allow(_places(self.candidates, decimal)))
         if self.spacing is not None:
             found.append(Spacing(self.spacing))
         if self.budget is not None and self.costs is not None:
-            found.append(Budget(_costs(self.costs), self.budget))
+            found.append(Budget(_costs(self.costs, decimal), self.budget))
         elif self.budget is not None or self.costs is not None:
             raise FewsenseError("--budget and --costs go together. Give both.")
         return found + [_quota(text) for text in self.quota]
@@ -80,7 +80,7 @@ class ConstraintOptions:
         regions = [*self.forbid, *self.allow, *(text.partition("@")[2] for text in self.quota)]
         paths = [path for text in regions for path in region_inputs(text)]
         if self.costs is not None and not _is_number(self.costs):
-            paths.append(_file(self.costs)[0])
+            paths.append(array_file(self.costs)[0])
         return paths + ([self.candidates] if self.candidates else [])
 
 
@@ -92,7 +92,7 @@ def parse_region(text: str) -> "Region":
     if kind == "not":
         return ~parse_region(rest)
     if kind not in _EXAMPLES:
-        path, variable = _file(text)
+        path, variable = array_file(text)
         if not path.exists():
             raise FewsenseError(
                 f"{text!r} is neither a file nor a shape such as {' or '.join(_EXAMPLES.values())}."
@@ -111,7 +111,7 @@ def region_inputs(text: str) -> list[Path]:
     kind, _, rest = text.partition(":")
     if kind == "not":
         return region_inputs(rest)
-    return [] if kind in _EXAMPLES else [_file(text)[0]]
+    return [] if kind in _EXAMPLES else [array_file(text)[0]]
 
 
 def _shape(kind: str, text: str) -> "Region":
@@ -144,20 +144,25 @@ def _quota(text: str) -> "Constraint":
     return Quota(region, low, high) if found[2] else Quota(region, exactly=low)
 
 
-def _costs(text: str) -> Any:
-    from fewsense.files.regions import TABLES, read_array, read_places
+def _places(path: Path, decimal: str | None) -> Any:
+    from fewsense.files.places import read_places
+    from fewsense.files.request import Request
+
+    request = Request(decimal=decimal)
+    places = read_places(path, request)
+    tell(request.notes)
+    return places
+
+
+def _costs(text: str, decimal: str | None) -> Any:
+    from fewsense.files.places import TABLES
+    from fewsense.files.regions import read_array
 
     if _is_number(text):
         return float(text)
-    path, variable = _file(text)
-    return read_places(path) if path.suffix.lower() in TABLES else read_array(path, variable)
+    path, variable = array_file(text)
+    return _places(path, decimal) if path.suffix.lower() in TABLES else read_array(path, variable)
 
 
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text))
-
-
-def _file(text: str) -> tuple[Path, str | None]:
-    """Return the path, and the variable in a text such as masks.nc:land."""
-    found = re.fullmatch(r"(.+\.(?:nc4?|cdf)):([^/\\]+)", text)
-    return (Path(found[1]), found[2]) if found else (Path(text), None)

@@ -6,13 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewsense.cli.console import records, show_json, show_table
+from fewsense.cli.console import records, show_json, show_table, tell
 from fewsense.cli.constraints import ConstraintOptions, parse_region, region_inputs
 from fewsense.cli.method import MethodOptions
-from fewsense.cli.options import FieldOptions, Flag, Names, Output, numbers_by_name, split
+from fewsense.cli.options import (
+    FieldOptions,
+    Flag,
+    Names,
+    Output,
+    array_file,
+    numbers_by_name,
+    split,
+)
 from fewsense.errors import FewsenseError
 
 if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
     from fewsense.fitting.options import Kind
 
 # The words of the running command, which the model keeps so that it can be made again.
@@ -78,13 +89,14 @@ def fit(
     """
     from fewsense.files.atomic import check_output
     from fewsense.files.model_file import save
-    from fewsense.files.network import read_network
+    from fewsense.files.regions import read_array
     from fewsense.fitting.fit import fit as fit_model
 
     rules, method = rules or ConstraintOptions(), method or MethodOptions()
     reading = reading or FieldOptions()
-    regions = [text.rpartition("@")[2] for text in (*quantity, aim, weights) if text]
+    regions = [text.rpartition("@")[2] for text in (*quantity, aim) if text]
     inputs = [path for text in regions for path in region_inputs(text)]
+    inputs += [array_file(weights)[0]] if weights else []
     inputs += [*reading.inputs(list(files)), *rules.inputs(), *method.inputs()]
     check_output(output, inputs + ([installed] if installed else []))
     keywords: dict[str, Any] = method.keywords() | {
@@ -92,15 +104,16 @@ def fit(
         "until_beta": until_beta,
         "noise": numbers_by_name(noise, "--noise"),
         "groups": groups,
-        "weights": _weights(weights),
+        "weights": read_array(*array_file(weights)) if weights else None,
         "variable_weights": numbers_by_name(variable_weight, "--variable-weight"),
         "kinds": tuple(map(_kind, kind)),
-        "installed": read_network(installed) if installed else None,
         "drop": drop,
         "aim": _aim(aim, quantity),
-        "constraints": tuple(rules.constraints()),
+        "constraints": tuple(rules.constraints(reading.decimal)),
     }
-    model = fit_model(reading.open(list(files)), sensors, **keywords)
+    fields = reading.open(list(files))
+    network = _network(installed, reading.decimal, fields) if installed else None
+    model = fit_model(fields, sensors, installed=network, **keywords)
     model = replace(
         model, settings=model.settings | {"command": shlex.join(["fewsense", *typed.get()])}
     )
@@ -111,15 +124,17 @@ def fit(
     else:
         print(*model.notes, "", sep="\n")
         show_table(model.sites)
+        print(f"\nWrote the model to {output}.")
 
 
-def _weights(text: str | None) -> Any:
-    from fewsense.files.regions import read_array
+def _network(path: Path, decimal: str | None, fields: "xr.Dataset") -> "pd.DataFrame":
+    from fewsense.files.places import read_network
+    from fewsense.files.request import Request
 
-    if text is None:
-        return None
-    (path,) = region_inputs(text)
-    return read_array(path, text.removeprefix(str(path)).lstrip(":") or None)
+    request = Request(decimal=decimal)
+    network = read_network(path, request, fields.coords)
+    tell(request.notes)
+    return network
 
 
 def _kind(text: str) -> "Kind":

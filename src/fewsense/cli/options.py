@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -99,6 +100,7 @@ class FieldOptions(TableOptions):
     def open(self, files: list[str], variables: list[str] | None = None) -> "xr.Dataset":
         """Return the fields, after telling the user what the reader assumed."""
         from fewsense.files.fields import open_fields
+        from fewsense.files.series import sample_dim
 
         if self.scheduler:
             connect(self.scheduler)
@@ -116,12 +118,25 @@ class FieldOptions(TableOptions):
             tell("Workers read only NetCDF and Zarr, so these files are handled on this machine.")
         if self.samples is None:
             return fields
-        return fields.isel({next(iter(fields.values())).dims[0]: _range(self.samples)})
+        sample = sample_dim(fields)
+        chosen = fields.isel({sample: _range(self.samples)})
+        if not chosen.sizes[sample]:
+            raise FewsenseError(
+                f"--samples {self.samples} leaves none of the {fields.sizes[sample]} samples. They "
+                "count from 0, and STOP is left out."
+            )
+        return chosen
 
 
 def split(values: list[str]) -> list[str]:
     """Return the items of a repeated or comma-separated option."""
     return [item.strip() for value in values for item in value.split(",") if item.strip()]
+
+
+def array_file(text: str) -> tuple[Path, str | None]:
+    """Return the path, and the variable in a text such as masks.nc:land."""
+    found = re.fullmatch(r"(.+\.(?:nc4?|cdf)):([^/\\]+)", text)
+    return (Path(found[1]), found[2]) if found else (Path(text), None)
 
 
 def numbers_by_name(values: list[str], option: str) -> Any:

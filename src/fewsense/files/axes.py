@@ -71,8 +71,8 @@ def name_axes(
             ",".join(grid.get(axis, f"axis_{axis}") for axis in range(len(shape))) for grid in grids
         ]
         raise FewsenseError(
-            f"It is not clear which axis of {what}, of shape {shape}, is which, and the wrong order "
-            f"would mirror the sensors. Give {DIMS} one of {listed(orders)}."
+            f"It is not clear which axis of {what}, of shape {shape}, is which, and the wrong "
+            f"order would mirror the sensors. Give {DIMS} one of {listed(orders)}."
         )
     return readings[0]
 

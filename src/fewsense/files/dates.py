@@ -13,7 +13,10 @@ import xarray as xr
 from fewsense.files.headers import names_sample, names_time, split_unit
 from fewsense.files.sheets import Sheet
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _DATE = re.compile(
     r"(?i)\d{4}([-/.])\d\d?\1\d\d?(?![\d.])|\d\d?([-/.]) ?\d\d?\2 ?(\d{4}|\d\d)(?![\d.])"
     rf"|\d{{4}}-\d\d$|.*\b{_MONTH}\b.*\d"
@@ -35,7 +38,7 @@ def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
     """Return the column that holds the time, a date's and a clock's, year to day, or none."""
     firsts = {column: _first_cell(sheet, column) for column in among}
     named = [column for column in among if names_time(split_unit(sheet.header[column])[0])]
-    dates = [c for c in dict.fromkeys(named + among) if _DATE.match(firsts[c])]
+    dates = [c for c in dict.fromkeys(named + among) if is_date(firsts[c])]
     # A case may be called 10-20-30 or "may 5".
     dates = [c for c in dates if not names_sample(sheet.header[c]) or _YEAR_FIRST.match(firsts[c])]
     clocks = [column for column in among if _CLOCK.fullmatch(firsts[column])]
@@ -45,6 +48,11 @@ def time_columns(sheet: Sheet, among: list[int]) -> list[int]:
     headers = {sheet.header[column].casefold(): column for column in among}
     parts = [headers[part] for part in takewhile(headers.__contains__, _PARTS)]
     return parts if len(parts) >= 3 else (named or clocks)[:1]
+
+
+def is_date(text: str) -> bool:
+    """Say whether the text starts with a date, in any spelling."""
+    return bool(_DATE.match(text))
 
 
 def _first_cell(sheet: Sheet, column: int) -> str:
@@ -93,7 +101,7 @@ def read_times(sheet: Sheet, columns: list[int]) -> pd.Index:
         if with_nat.isna().any():
             raise _no_time(sheet, cells, cells[with_nat.isna()].iloc[0])
         return pd.TimedeltaIndex(with_nat)
-    elif not _DATE.match(first):
+    elif not is_date(first):
         return _numbers(sheet, column)
     if len(columns) == 2:
         cells = cells.astype(str) + " " + sheet.text(columns[1]).astype(str)
@@ -126,7 +134,8 @@ def _dates(sheet: Sheet, cells: pd.Series) -> pd.Index:
     if not sheet.request.calendar and re.match(r"(1[7-9]|2[01])\d\d-", first) and len(first) <= 19:
         # The slower way reads more spellings, and names the line that fails.
         with suppress(ValueError):
-            return pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601"))
+            if (dates := pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601"))).tz is None:
+                return dates
     codes = pd.factorize(cells)[0]  # a long table repeats each time for every point
     return _spelt_dates(sheet, cells.iloc[np.unique(codes, return_index=True)[1]])[codes]
 
@@ -171,7 +180,7 @@ def _day(spelling: str, day_first: bool) -> Day:
             year += 2000 if year < 69 else 1900  # as POSIX has it
         return (year, second, first) if day_first else (year, first, second)
     numbers = re.findall(r"\d+", spelling)
-    if not _DATE.match(spelling) or not (len(numbers) == 2 or re.search(r"\d{4}", spelling)):
+    if not is_date(spelling) or not (len(numbers) == 2 or re.search(r"\d{4}", spelling)):
         raise ValueError(spelling)
     date = dateutil.parser.parse(spelling, default=pd.Timestamp(2000, 1, 1).to_pydatetime())
     return date.year, date.month, date.day

@@ -13,6 +13,7 @@ import xarray as xr
 from fewsense.errors import FewsenseError, listed
 from fewsense.files import comsol, stations, tecplot
 from fewsense.files.columns import Roles, roles, snapshot
+from fewsense.files.dates import is_date
 from fewsense.files.layout import NO_VALUE, NUMBER, Layout
 from fewsense.files.points import Snapshot, gather
 from fewsense.files.request import SAMPLE_DIM, Request
@@ -92,7 +93,9 @@ def _is_long(sheet: Sheet, columns: Roles) -> bool:
 
 def _has_sample_headers(sheet: Sheet, columns: Roles) -> bool:
     headers = [sheet.header[column] for column in columns.others]
-    return len(headers) > 1 and all(re.fullmatch(r"\d[-\d.,/: TeE+]*", cell) for cell in headers)
+    return len(headers) > 1 and all(
+        re.fullmatch(r"\d[-\d.,/: TeE+]*", cell) or is_date(cell) for cell in headers
+    )
 
 
 def _matrix(content: bytes, sheet: Sheet) -> xr.Dataset:

@@ -21,7 +21,7 @@ _FORMATS = {
     "numpy_files": ".npy .npz",
     "matlab": ".mat",
     "hdf5": ".h5 .hdf5 .hdf .he5",
-    "field_tables": ".csv .tsv .txt .dat .vec .tec .xlsx .xlsm",
+    "field_tables": ".csv .tsv .txt .dat .vec .tec .xls .xlsx .xlsm",
     "vtk": ".vtk .vtu .vtp .vts .vtr .vti .pvtu .vtm .vtkhdf .pvd .series .xdmf .xmf .foam",
 }
 _READERS = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}

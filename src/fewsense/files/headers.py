@@ -17,6 +17,8 @@ _TIME = re.compile(
 _SAMPLE = re.compile(r"(?:sample|snapshot|case|step|timestep|frame|run|member|realization)s?|label")
 
 POSITIONS = ("x", "y", "z", "lon", "lat")
+# In a long table, the column that says which variable a row's value is of.
+QUANTITY = ("variable", "parameter", "element", "quantity")
 
 
 def split_unit(header: str) -> tuple[str, str]:

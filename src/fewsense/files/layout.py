@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ def _header_line(rows: list[list[str]]) -> int:
 
 
 def _header(row: list[str], separator: str) -> list[str]:
-    cells = [unguard(" ".join(cell.split())) for cell in row[: _extent(row)]]
+    cells = [plain(" ".join(cell.split())) for cell in row[: _extent(row)]]
     if separator == " " and cells[:1] in (["#"], ["%"]):
         return cells[1:]
     return [re.sub(r"^[#%]( |(?=[a-z]))", "", cell) for cell in cells[:1]] + cells[1:]
@@ -122,6 +123,7 @@ def guard(text: str) -> str:
     return "'" + text if re.match(r"'*[=+\-@\t\r]", text) else text
 
 
-def unguard(text: str) -> str:
-    """Undo `guard`."""
+def plain(text: str) -> str:
+    """Undo `guard`, and join the accents that macOS stores apart from their letters."""
+    text = unicodedata.normalize("NFC", text)
     return text[1:] if re.match(r"'+[=+\-@\t\r]", text) else text

@@ -11,6 +11,7 @@ from fewsense.errors import FewsenseError, listed
 from fewsense.files.atomic import PathLike
 from fewsense.files.dates import read_labels, time_columns
 from fewsense.files.headers import names_sample, split_unit
+from fewsense.files.layout import plain
 from fewsense.files.request import Request
 from fewsense.files.sheets import Sheet, read_sheet
 
@@ -84,7 +85,7 @@ def _headers(names: Sequence[str], channels: Mapping[str, str]) -> dict[str, str
 
 
 def _fold(header: str) -> str:
-    return split_unit(" ".join(header.split()))[0].casefold()
+    return split_unit(plain(" ".join(header.split())))[0].casefold()
 
 
 def _starting(cells: list[str], start: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""Regions, candidate positions and costs from files."""
+"""Regions, and values over the points, from files."""
 
 import json
 from pathlib import Path
@@ -8,14 +8,9 @@ import numpy as np
 import xarray as xr
 
 from fewsense.errors import FewsenseError, listed, unknown
-from fewsense.files.columns import roles
-from fewsense.files.headers import split_unit
-from fewsense.files.request import Request
-from fewsense.files.sheets import read_sheet
 from fewsense.placement.polygons import Polygon
 from fewsense.placement.regions import PointMask, Region
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _ARRAYS = (".nc", ".nc4", ".cdf", ".npy")
 _GEOJSON = (".geojson", ".json")
 
@@ -48,18 +43,3 @@ def read_array(path: Path, variable: str | None = None) -> Any:
     except (ValueError, EOFError) as error:
         raise FewsenseError(f"{path} cannot be read: {error}. Write it again.") from error
     raise FewsenseError(f"{path} holds {listed(names)}. Name one of them, as in {path}:NAME.")
-
-
-def read_places(path: Path) -> dict[str, xr.DataArray]:
-    """Return a table's columns of numbers, with coordinates also under their usual names."""
-    sheet = read_sheet(path, Request())
-    headers = [split_unit(header) for header in sheet.header]
-    columns = {name: column for column, (name, _) in enumerate(headers) if sheet.is_numeric(column)}
-    columns = {"cost" if name.casefold() == "cost" else name: k for name, k in columns.items()}
-    columns |= roles(sheet).positions
-    if not columns:
-        raise FewsenseError(f"{path} has no column of numbers. Give one for each coordinate.")
-    return {
-        name: xr.DataArray(sheet.numbers(column), attrs={"units": headers[column][1]})
-        for name, column in columns.items()
-    }

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fewsense.errors import FewsenseError, listed
-from fewsense.files.headers import names_sample
+from fewsense.files.headers import QUANTITY, names_sample
 from fewsense.files.layout import (
     GROUPED_OR_NOT,
     NO_VALUE,
@@ -20,8 +20,8 @@ from fewsense.files.layout import (
     Layout,
     decimal_mark,
     find_layout,
+    plain,
     split,
-    unguard,
 )
 from fewsense.files.request import Request, reading, without_markers
 from fewsense.files.text import first_lines, read_text
@@ -30,6 +30,8 @@ from fewsense.files.text import first_lines, read_text
 _LABELS = re.compile(
     r"(?i)(station|site|sensor|probe|stn|location|sample|case|label|name)([ _]?(id|name|code))?|id"
 )
+SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|mean):?")
+_SUMMARY_ROWS = 5
 # From 3.1 pandas parses the last digit right by itself, and warns about the option.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
@@ -56,7 +58,7 @@ class Sheet:
     def distinct(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
         """Return each row's index into a column's different texts, and these; "" is empty."""
         codes, cells = pd.factorize(self.body[column])
-        words = [unguard(str(cell).strip()) for cell in cells.tolist()]
+        words = [plain(str(cell).strip()) for cell in cells.tolist()]
         words += [""] * bool((codes < 0).any())  # where the code -1 of an empty cell points
         merged, different = pd.factorize(np.array(words, dtype=object))
         return merged[codes], different.tolist()
@@ -161,7 +163,7 @@ def parse(
         decimal,
         request,
     )
-    sheet = _without_remarks(sheet)
+    sheet = _without_totals(_without_remarks(sheet))
     if sheet.body.empty:
         raise FewsenseError(f"{path} has no rows of numbers below its header. Export it again.")
     _check_long_rows(sheet)
@@ -252,6 +254,21 @@ def _without_remarks(sheet: Sheet) -> Sheet:
             raise sheet.error(body.index[row], cause)
         remark[row] = bool(words) and _is_remark(words, names)
     return replace(sheet, body=body[~empty]).without(remark[~empty], "rows without numbers")
+
+
+def _without_totals(sheet: Sheet) -> Sheet:
+    """Drop the rows, such as "Total", that a spreadsheet puts below the data."""
+    for column, header in enumerate(sheet.header):
+        cells = sheet.body[column]
+        if names_sample(header) or header.casefold() in QUANTITY:  # may well be called "mean"
+            break
+        if cells.dtype.kind == "O":  # the first column of text names the rows
+            last = cells.iloc[-_SUMMARY_ROWS:].items()
+            lines = [line for line, cell in last if SUMMARY.fullmatch(str(cell).strip())]
+            return sheet.without(sheet.body.index.isin(lines), "totals") if lines else sheet
+        if cells.dtype.kind == "M":  # every row has a time
+            break
+    return sheet
 
 
 def _is_remark(words: list[str], header: list[str]) -> bool:

@@ -18,13 +18,13 @@ from fewsense.files.columns import (
     read_values,
     roles,
 )
-from fewsense.files.dates import read_labels
-from fewsense.files.headers import split_unit
+from fewsense.files.dates import is_date, read_labels
+from fewsense.files.headers import QUANTITY, split_unit
+from fewsense.files.places import read_place_sheet
 from fewsense.files.points import Columns, field_name, point_coordinates
 from fewsense.files.request import Request
-from fewsense.files.sheets import Sheet, read_sheet
+from fewsense.files.sheets import SUMMARY, Sheet
 
-_VARIABLE = ("variable", "parameter", "element", "quantity")
 # As in "Temp, °F". Other words after a comma may belong to a station's name.
 _LOGGER_UNIT = re.compile(r", (°[CF]|%)$")
 
@@ -96,7 +96,7 @@ def _points(sheet: Sheet, columns: Roles, positions: Columns) -> tuple[np.ndarra
 def _quantities(sheet: Sheet, columns: Roles) -> dict[str, tuple[Any, np.ndarray, str]]:
     """Return, for each variable, its rows, the column of values and the unit."""
     named = {split_unit(sheet.header[column])[0].casefold(): column for column in columns.others}
-    kind = next((named[name] for name in _VARIABLE if name in named), None)
+    kind = next((named[name] for name in QUANTITY if name in named), None)
     if kind is None or "value" not in named:
         values, units = read_values(sheet, columns.others)
         return {name: (slice(None), column, units[name]) for name, column in values.items()}
@@ -138,6 +138,9 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
     found: dict[str, dict[str, int]] = {}
     for column in numeric_columns(sheet, columns.others):
         label = sheet.header[column]
+        if SUMMARY.fullmatch(split_unit(label)[0]):
+            sheet.request.note(f"Skipped the column {label!r}, which sums up the stations.")
+            continue
         station, colon, name = split_unit(label)[0].rpartition(":")
         station, name = (station, field_name(name, sheet.request)) if colon else (name, "value")
         if found.setdefault(name, {}).setdefault(station, column) != column:
@@ -157,7 +160,8 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
         if len(units) > 1:
             raise FewsenseError(
                 f"The columns of {sheet.path} have different units ({listed(sorted(units))}). "
-                "Name them STATION:VARIABLE, or keep one quantity in the table."
+                "Name them STATION:VARIABLE, or keep one quantity in the table. If they are one "
+                "logger's readings and no example fields, they are for reconstruct."
             )
         values = [sheet.values(found[name][s]) if s in found[name] else gap for s in stations]
         fields[name] = (
@@ -177,7 +181,7 @@ def transposed(sheet: Sheet, columns: Roles) -> xr.Dataset:
     """Return the field of a table with a row a point and a column a sample."""
     used = numeric_columns(sheet, columns.others)
     headers = pd.DataFrame({0: [sheet.header[c] for c in used]}, [sheet.header_line] * len(used))
-    timed = all(header[:1].isdigit() for header in headers[0])
+    timed = all(header[:1].isdigit() or is_date(header) for header in headers[0])
     heading = replace(sheet, header=["time" if timed else "sample"], body=headers)
     sample, labels, _ = _samples(heading, replace(columns, sample=[0]))
     coordinates = point_coordinates(*read_positions(sheet, columns.positions)) | {sample: labels}
@@ -194,7 +198,9 @@ def locate(fields: xr.Dataset, request: Request) -> xr.Dataset:
         if not {"x", "y", "z", "lon"} & set(fields.coords):
             request.note("The points have no coordinates; stations= (--stations) can give them.")
         return fields
-    sheet = read_sheet(request.stations, Request(decimal=request.decimal, notes=request.notes))
+    sheet = read_place_sheet(
+        request.stations, Request(decimal=request.decimal, notes=request.notes)
+    )
     columns = roles(sheet)
     key = next(c for c in (columns.station, columns.point, 0) if c is not None)
     names = pd.Index(sheet.text(key))

@@ -1,4 +1,4 @@
-"""Tecplot's ASCII point format, which PIV programs write too."""
+"""Tecplot's ASCII format, which PIV programs write too."""
 
 import math
 import re
@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from fewsense.arrays import Matrix
 from fewsense.errors import FewsenseError
 from fewsense.files.columns import roles, snapshot
 from fewsense.files.layout import Layout
 from fewsense.files.points import Snapshot
 from fewsense.files.request import Request
-from fewsense.files.sheets import parse
+from fewsense.files.sheets import Sheet, parse
 
 _FIRST_ROW = re.compile(rb"[\r\n][ \t]*(?=[-+.\d])")
 _QUOTED = r'"[^"]*"'
@@ -81,27 +83,55 @@ def _zone(
 ) -> Snapshot:
     unquoted = re.sub(_QUOTED, '""', heading).upper()
     settings = dict(re.findall(r"(\w+)\s*=\s*([^\s,;]+)", unquoted.rpartition("ZONE ")[2]))
-    if (
-        "BLOCK" in settings.get("F", "") + settings.get("DATAPACKING", "")
-        or "VARSHARELIST" in settings
-    ):
+    if "VARSHARELIST" in settings or "PASSIVEVARLIST" in settings or "CELLCENTERED" in unquoted:
         raise FewsenseError(
-            f"{path} is in Tecplot's block format or shares variables between zones. Export it in "
-            "point format, without sharing."
+            f"{path} has cell-centred variables, or ones that its zones share or leave out. Export "
+            "every variable at the nodes of every zone."
         )
+    nodes = settings.get("N", settings.get("NODES", ""))
+    shape = tuple(int(settings[key]) for key in "KJI" if settings.get(key, "").isdigit())
+    count = int(nodes) if nodes.isdigit() else math.prod(shape) if shape else None
+    if "BLOCK" in settings.get("F", "") + settings.get("DATAPACKING", ""):
+        table = _blocks(rows, len(header), count, nodes.isdigit(), path)
+        body = pd.DataFrame(table, index=np.full(len(table), lines + 1))
+        sheet = Sheet(path, header, lines, body, " ", ".", request)
+    else:
+        if nodes.isdigit():  # the elements follow the nodes
+            rows = b"\n".join(rows.split(b"\n", int(nodes))[: int(nodes)])
+        sheet = _point_sheet(rows, header, count, lines, path, request)
+    time = re.fullmatch(r"[-+]?\d*\.?\d*(E[-+]?\d+)?", settings.get("SOLUTIONTIME", "none"))
+    return snapshot(sheet, roles(sheet), float(time[0]) if time else None, shape)
+
+
+def _point_sheet(
+    rows: bytes, header: list[str], count: int | None, lines: int, path: Path, request: Request
+) -> Sheet:
+    """Read a zone that has a row for each point."""
     first_row = re.match(rb"[^\r\n]*", rows)[0]  # type: ignore[index]
     commas = first_row.count(b",") >= len(header) - 1 and b"\t" not in first_row
     separator = ";" if b";" in first_row else "," if commas else " "
-    nodes = settings.get("N", settings.get("NODES", ""))
-    shape = tuple(int(settings[key]) for key in "KJI" if settings.get(key, "").isdigit())
-    if nodes.isdigit():  # the elements follow the nodes
-        rows = b"\n".join(rows.split(b"\n", int(nodes))[: int(nodes)])
     sheet = parse(rows, path, request, layout=Layout(separator, -1, header), lines_before=lines)
-    expected = int(nodes) if nodes.isdigit() else math.prod(shape) if shape else len(sheet.body)
-    if len(sheet.body) != expected:
+    if count not in (None, len(sheet.body)):
         raise FewsenseError(
-            f"{path} announces {expected:,} points but has {len(sheet.body):,} rows. It is cut "
+            f"{path} announces {count:,} points but has {len(sheet.body):,} rows. It is cut "
             "short, or not in point format with one row a point. Export it again."
         )
-    time = re.fullmatch(r"[-+]?\d*\.?\d*(E[-+]?\d+)?", settings.get("SOLUTIONTIME", "none"))
-    return snapshot(sheet, roles(sheet), float(time[0]) if time else None, shape)
+    return sheet
+
+
+def _blocks(rows: bytes, variables: int, count: int | None, meshed: bool, path: Path) -> Matrix:
+    """Return a row for each point of a zone that lists one variable after the other."""
+    words = rows.replace(b",", b" ").upper().replace(b"D", b"E").split()  # Fortran writes 1D+03
+    needed = variables * (count or 0)
+    try:
+        numbers = np.array(words[:needed], dtype=float)
+    except ValueError as error:
+        raise FewsenseError(
+            f"{path} has more than plain numbers in a block ({error}). Export it in point format."
+        ) from error
+    if not needed or len(words) < needed or (len(words) > needed and not meshed):
+        raise FewsenseError(
+            f"A zone of {path} announces {count or 0:,} points of {variables} variables but has "
+            f"{len(words):,} numbers. Export it again."
+        )
+    return numbers.reshape(variables, -1).T

@@ -14,6 +14,7 @@ from fewsense.files.request import Request, reading
 
 _HEADER_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 def read_text(path: Path, request: Request, known: Known | None = None) -> bytes:
@@ -22,6 +23,11 @@ def read_text(path: Path, request: Request, known: Known | None = None) -> bytes
         return _worksheet(path, request, known).encode()
     with reading(path, "a table"):
         content = path.read_bytes()
+    if content.startswith(_OLD_EXCEL):  # many a logger's .xls is text, so the suffix does not tell
+        raise FewsenseError(
+            f"{path} is in Excel's old binary format (.xls), or has a password. Save it as xlsx or "
+            "CSV, without one."
+        )
     if not content.isascii():
         matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=9)
         # Its own ranking takes a short table in UTF-8 for cp1252.

@@ -13,12 +13,10 @@ import numpy as np
 import xarray as xr
 
 from fewsense.errors import FewsenseError, listed, optional, unknown
-from fewsense.files.mesh import mesh_coordinates, simplices
+from fewsense.files.mesh import mesh_coordinates
 from fewsense.files.points import Columns, Snapshot, field_name, gather
 from fewsense.files.request import VARIABLES, Request, component_names, reading, without_markers
 from fewsense.progress import track
-
-__all__ = ["read", "simplices"]
 
 
 @dataclass(frozen=True)
@@ -147,17 +145,19 @@ def _on_cells(step: _Step, request: Request) -> bool:
         list(_arrays(data, Request())) for data in (step.mesh.point_data, step.mesh.cell_data)
     )
     wanted = set(request.choose(dict.fromkeys(nodal + cellular), step.path))
-    if not request.variables and nodal and cellular:
+    if not nodal or (request.variables and not wanted <= set(nodal)):
+        if not wanted <= set(cellular):
+            raise FewsenseError(
+                f"{step.path} has {listed(nodal)} on its nodes and {listed(cellular)} on its "
+                f"cells. Give {VARIABLES} only one kind."
+            )
+        return True
+    if skipped := [name for name in cellular if name in wanted]:
         request.note(
-            f"Read the point data and skipped the cell data {listed(cellular)}; name it with "
-            f"{VARIABLES} or location='cell' (--location)."
+            f"Read the point data and skipped the cell data {listed(skipped)}; to read that, give "
+            "location='cell' (--location cell)."
         )
-    elif not (wanted <= set(nodal) or wanted <= set(cellular)):
-        raise FewsenseError(
-            f"{step.path} has {listed(nodal)} on its nodes and {listed(cellular)} on its cells. "
-            f"Give {VARIABLES} only one kind."
-        )
-    return not nodal or (bool(request.variables) and not wanted <= set(nodal))
+    return False
 
 
 def _values(step: _Step, on_cells: bool, request: Request) -> Columns:
