@@ -67,6 +67,45 @@ def test_inspect_suggests_a_fit_line_that_runs(run):
     assert "45 snapshots of u, v" in run(found["fit"].removeprefix("fewsense")).out
 
 
+def test_inspect_leaves_out_a_variable_that_no_probe_could_share(run):
+    fields = xr.load_dataset("fields.nc")
+    fields.assign(u=fields.u.where(fields.x < 6), v=fields.v.where(fields.x > 5)).to_netcdf("a.nc")
+    printed = run("inspect a.nc").out
+    assert "a fit of their own: 'v'" in printed
+    run(printed.splitlines()[-1].removeprefix("  fewsense"))
+
+
+def test_inspect_can_name_a_variable_that_has_a_comma(run):
+    xr.load_dataset("fields.nc").rename(u="Temp, °F").to_netcdf("a.nc")
+    assert "Temp, °F" in run(json.loads(run("inspect a.nc --json").out)["fit"][9:]).out
+
+
+def test_inspect_knows_one_loggers_readings(run, tmp_path):
+    (tmp_path / "log.csv").write_text("Time,#1:oC,#Bat:V\n0,22.6,3.6\n1,22.1,3.7\n2,21.5,3.5\n")
+    printed = run("inspect log.csv").out
+    assert "one sensor's readings" in printed and "fewsense fit" not in printed
+
+
+def test_printed_sites_keep_their_digits_and_units(run):
+    fields = xr.load_dataset("fields.nc")
+    fields.assign_coords(y=("y", 5412340.25 + fields.y.values, {"units": "m"})).to_netcdf("a.nc")
+    for line in ("fit a.nc --sensors 2 -o m.fewsense", "sites m.fewsense"):
+        printed = run(line).out
+        assert f"{fs.load('m.fewsense').sites.y[0]:.2f}" in printed and "(y in m)" in printed
+
+
+def test_readings_in_another_unit_are_pointed_out(run, tmp_path):
+    fields = xr.load_dataset("fields.nc")
+    fields["u"].attrs["units"] = "degrees_Celsius"
+    fields.to_netcdf("a.nc")
+    run("fit a.nc --sensors 2 -o m.fewsense")
+    header = 's01:u (°C),s01:v (mm/s),"Temp, °F",s02:v (m/s)'
+    (tmp_path / "log.csv").write_text(header + "\n0.5,0.5,0.5,0.5\n", encoding="utf-8")
+    told = run("reconstruct m.fewsense log.csv --channel Temp=s02:u -o out.nc").err
+    assert "'s01:v' says 'mm/s', but the model is in 'm/s'" in told and "'s02:u' says '°F'" in told
+    assert told.count("not converted") == 2
+
+
 def test_faulty_missing_and_renamed_readings_are_reported(run):
     run("fit fields.nc --var u --sensors 16 -o m.fewsense")
     run("measure m.fewsense fields.nc -o readings.csv")
@@ -163,6 +202,7 @@ def test_weights_are_found_however_their_path_is_written(run):
         ("fit fields.nc --sensors 3 --tikhonov 1 -o m", "--estimator gappy"),
         ("fit fields.nc --sensors 3 -o fields.nc", "input"),
         ("fit fields.nc --sensors 3 -o nowhere/m", "does not exist"),
+        ("fill absent.nc -o filled.png", "Unknown suffix"),
         ("sites fields.nc", "not a fewsense model"),
     ],
 )

@@ -23,7 +23,7 @@ SAMPLES = [
     ("vtk/pvd/wavy.pvd", "z_field", (15, 6400), None, "nodes move"),
     ("vtk/vtu_series", "z_field", (15, 6400), None, "nodes move"),
     ("xdmf", "phi", (5, 4), None, "cell data 'a'"),
-    ("openfoam/cavity", "p", (6, 400), None, ""),
+    ("openfoam/cavity", "p", (6, 400), None, "initial condition"),
     ("../ensembles/ns_backstep.npz", "p", (500, 1639), None, "params"),
 ]
 

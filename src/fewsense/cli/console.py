@@ -13,6 +13,8 @@ from fewsense.progress import listening
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fewsense.model import Model
+
 PATIENCE_SECONDS = 0.5
 
 
@@ -62,7 +64,21 @@ def show_table(table: "pd.DataFrame", as_json: bool = False) -> None:
     if as_json:
         show_json(records(table))
     else:
-        print(table.to_string(index=False, float_format="{:.6g}".format, na_rep="-"))
+        print(table.to_string(index=False, float_format=_number, na_rep="-"))
+
+
+def _number(value: float) -> str:
+    # Six digits would put a map coordinate, such as 5412345.6 m, metres off.
+    return f"{value:.3f}".rstrip("0").rstrip(".") if 1e3 <= abs(value) < 1e9 else f"{value:.6g}"
+
+
+def show_sites(model: "Model") -> None:
+    """Print the sites, and the units of their coordinates."""
+    show_table(model.sites)
+    space = model.estimator.sensors.space
+    units = zip(space.names, space.units, strict=True)
+    if stated := [f"{name} in {unit}" for name, unit in units if unit]:
+        print(f"({', '.join(stated)})")
 
 
 def records(table: "pd.DataFrame") -> Any:

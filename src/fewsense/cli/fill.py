@@ -28,10 +28,11 @@ def fill(
         Decides which values are hidden to measure the methods.
     """
     from fewsense.files.atomic import check_output
-    from fewsense.files.output import write_fields
+    from fewsense.files.output import field_suffix, write_fields
     from fewsense.fitting.fill import fill as fill_fields
 
     reading = reading or FieldOptions()
+    field_suffix(output)  # before the work, which may be long
     check_output(output, reading.inputs(list(files)))
     filled = fill_fields(reading.open(list(files)), method=method, seed=seed)
     dataset = filled.to_dataset()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewsense.cli.console import records, show_json, show_table, tell
+from fewsense.cli.console import records, show_json, show_sites, tell
 from fewsense.cli.constraints import ConstraintOptions, parse_region, region_inputs
 from fewsense.cli.method import MethodOptions
 from fewsense.cli.options import (
@@ -123,7 +123,7 @@ def fit(
         show_json(summary | {"sites": records(model.sites)})
     else:
         print(*model.notes, "", sep="\n")
-        show_table(model.sites)
+        show_sites(model)
         print(f"\nWrote the model to {output}.")
 
 

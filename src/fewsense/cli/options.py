@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import csv
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -129,8 +130,9 @@ class FieldOptions(TableOptions):
 
 
 def split(values: list[str]) -> list[str]:
-    """Return the items of a repeated or comma-separated option."""
-    return [item.strip() for value in values for item in value.split(",") if item.strip()]
+    """Return the items of a repeated or comma-separated option. Double quotes protect a comma."""
+    rows = csv.reader(values, skipinitialspace=True)
+    return [item.strip() for row in rows for item in row if item.strip()]
 
 
 def array_file(text: str) -> tuple[Path, str | None]:

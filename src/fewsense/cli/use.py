@@ -1,9 +1,10 @@
 """The commands that use a saved model."""
 
+from itertools import compress, cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewsense.cli.console import show_table, tell
+from fewsense.cli.console import show_sites, show_table, tell
 from fewsense.cli.options import FieldOptions, Flag, Names, OptionalOutput, Output, TableOptions
 from fewsense.errors import FewsenseError, listed
 
@@ -27,15 +28,17 @@ def sites(model: Path, /, *, output: OptionalOutput = None, json: Flag = False) 
     """
     fitted = opened(model, output)
     table = fitted.sites
-    if output is None:
+    if output is None and json:
         show_table(table, json)
+    elif output is None:
+        show_sites(fitted)
     else:
         from fewsense.files.output import write_sites
 
         space = fitted.estimator.sensors.space
         globe = [space.names[axis] for axis in space.geographic or ()]
         write_sites(table, output, globe=globe, dims=list(fitted.layout.sizes))
-        tell(f"Wrote {len(table)} sites to {output}.")
+        print(f"Wrote {len(table)} sites to {output}.")
 
 
 def measure(
@@ -103,6 +106,7 @@ def reconstruct(
         **(table or TableOptions()).table_settings(),
     )
     tell(frame.attrs["notes"])
+    tell(_other_units(fitted, frame.attrs["units"]))
     result = fitted.reconstruct(frame)
     write_fields(result, output)
     tell(_doubts(result, [str(label) for label in frame.index], int(frame.isna().sum().sum())))
@@ -145,6 +149,23 @@ def fields_for(
     names = [variable.name for variable in model.layout.variables]
     fields = reading.open(files, [name for name in names if name])
     return next(iter(fields.values())) if len(names) == len(fields) == 1 else fields
+
+
+def _other_units(model: "Model", stated: dict[str, str]) -> list[str]:
+    """Return a sentence for each unit in the readings' headers that is not the model's."""
+    from fewsense.files.headers import same_unit
+
+    channels = model.channels
+    expected = compress(cycle(model.layout.units), channels.taken)
+    columns: dict[tuple[str, str], list[str]] = {}
+    for column, unit in zip(channels.columns, expected, strict=True):
+        if unit and column in stated and not same_unit(stated[column], unit):
+            columns.setdefault((stated[column], unit), []).append(column)
+    return [
+        f"The header of {listed(names)} says {theirs!r}, but the model is in {ours!r}. Readings "
+        "are not converted, so the result is wrong unless these are one unit."
+        for (theirs, ours), names in columns.items()
+    ]
 
 
 def _doubts(result: "Result", labels: list[str], missing: int) -> list[str]:

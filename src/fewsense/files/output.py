@@ -29,16 +29,21 @@ _FIELD_WRITERS = {
 }
 
 
+def field_suffix(path: Path) -> str:
+    """Return the path's suffix, or refuse one that names no format for fields."""
+    suffix = path.suffix.lower()
+    if suffix not in _FIELD_WRITERS:
+        raise unknown("suffix for fields:", suffix, _FIELD_WRITERS)
+    return suffix
+
+
 def write_fields(dataset: "xr.Dataset | Result", path: PathLike) -> None:
     """Write fields as NetCDF, Zarr, a VTK series (.pvd), MATLAB or a long table.
 
     The result of `reconstruct` goes to NetCDF or Zarr a batch at a time, however long it is.
     """
     target = Path(path)
-    suffix = target.suffix.lower()
-    if suffix not in _FIELD_WRITERS:
-        raise unknown("suffix for fields:", suffix, _FIELD_WRITERS)
-    module, function = _FIELD_WRITERS[suffix]
+    module, function = _FIELD_WRITERS[field_suffix(target)]
     write = getattr(import_module(f"fewsense.files.{module}"), function)
     if isinstance(dataset, xr.Dataset):
         write(dataset, target)

@@ -10,7 +10,7 @@ import pandas as pd
 from fewsense.errors import FewsenseError, listed
 from fewsense.files.atomic import PathLike
 from fewsense.files.dates import read_labels, time_columns
-from fewsense.files.headers import names_sample, split_unit
+from fewsense.files.headers import names_sample, split_unit, stated_unit
 from fewsense.files.layout import plain
 from fewsense.files.request import Request
 from fewsense.files.sheets import Sheet, read_sheet
@@ -35,7 +35,7 @@ def read_readings(
     `channels` maps a column's header, or its start, to a name. `day_first` settles 01/02/2024,
     `decimal` settles 1,234, and `missing` lists numbers that mark a missing reading. With a
     `calendar`, dates are cftime's. `attrs["notes"]` says what was skipped or assumed, and
-    `attrs["units"]` holds the units that headers give in brackets.
+    `attrs["units"]` holds the units that headers give.
     """
     request = Request(
         day_first=day_first, calendar=calendar, decimal=decimal, sheet=sheet, missing=tuple(missing)
@@ -61,7 +61,7 @@ def read_readings(
     frame = pd.DataFrame(
         values[~events] if events.any() else values, index, list(names), copy=False
     )
-    units = {n: split_unit(table.header[c])[1] for n, c in zip(names, columns, strict=True)}
+    units = {n: stated_unit(table.header[c]) for n, c in zip(names, columns, strict=True)}
     frame.attrs = {
         "notes": "\n".join(request.notes),
         "units": {n: u for n, u in units.items() if u},

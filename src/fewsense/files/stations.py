@@ -1,6 +1,5 @@
 """One table for all samples: long (a row a sample and point) or wide (a column a point)."""
 
-import re
 import unicodedata
 from dataclasses import replace
 from typing import Any
@@ -19,14 +18,11 @@ from fewsense.files.columns import (
     roles,
 )
 from fewsense.files.dates import is_date, read_labels
-from fewsense.files.headers import QUANTITY, split_unit
+from fewsense.files.headers import QUANTITY, split_unit, stated_unit
 from fewsense.files.places import read_place_sheet
 from fewsense.files.points import Columns, field_name, point_coordinates
 from fewsense.files.request import Request
 from fewsense.files.sheets import SUMMARY, Sheet
-
-# As in "Temp, °F". Other words after a comma may belong to a station's name.
-_LOGGER_UNIT = re.compile(r", (°[CF]|%)$")
 
 
 def long(sheet: Sheet, columns: Roles) -> xr.Dataset:
@@ -156,7 +152,7 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
         fields.coords[sample] = (sample, labels, sample_attributes)
     gap = np.full(len(sheet.body), np.nan)
     for name in names:
-        units = {_unit(sheet.header[column]) for column in found[name].values()} - {""}
+        units = {stated_unit(sheet.header[column]) for column in found[name].values()} - {""}
         if len(units) > 1:
             raise FewsenseError(
                 f"The columns of {sheet.path} have different units ({listed(sorted(units))}). "
@@ -170,11 +166,6 @@ def wide(sheet: Sheet, columns: Roles) -> xr.Dataset:
             {"units": units.pop()} if units else {},
         )
     return fields
-
-
-def _unit(header: str) -> str:
-    name, unit = split_unit(header)
-    return unit or (match[1] if (match := _LOGGER_UNIT.search(name)) else "")
 
 
 def transposed(sheet: Sheet, columns: Roles) -> xr.Dataset:

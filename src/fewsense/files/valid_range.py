@@ -43,8 +43,10 @@ def apply_valid_ranges(datasets: Iterable[xr.Dataset], names: list[str], request
 
 def _has_range(variable: xr.Variable) -> bool:
     stated = [np.asarray(variable.attrs[key]) for key in _ATTRIBUTES & set(variable.attrs)]
-    numeric = all(values.dtype.kind in "fiu" and values.size for values in (*stated, variable))
-    return bool(stated and numeric and variable.ndim and "flag_meanings" not in variable.attrs)
+    if not stated or not all(ends.dtype.kind in "fiu" and ends.size for ends in stated):
+        return False
+    numeric = variable.dtype.kind in "fiu" and "flag_meanings" not in variable.attrs
+    return numeric and variable.ndim > 0 and variable.size > 0
 
 
 def _limits(variable: xr.Variable) -> tuple[float, float, float]:

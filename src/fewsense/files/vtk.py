@@ -76,6 +76,11 @@ def _steps(path: Path, request: Request) -> Iterator[_Step]:
         series = _xdmf_series(path) if path.suffix.lower() in (".xdmf", ".xmf") else set()
         reader = _reader(path)
         times = list(getattr(reader, "time_values", ()))
+    if _is_foam(path) and len(times) > 1 and times[0] == 0:
+        request.note(
+            "The first sample is the case's initial condition. If it is no real state, leave it "
+            "out (--samples 1:)."
+        )
     for time in track(times, "Reading steps", len(times)) if len(times) > 1 else times or [None]:
         with _loudly(path):
             if time is not None:
@@ -85,9 +90,13 @@ def _steps(path: Path, request: Request) -> Iterator[_Step]:
         yield _Step(path, float(stamps[0][0]) if time is None and stamps else time, mesh)
 
 
+def _is_foam(path: Path) -> bool:
+    return path.is_dir() or path.suffix == ".foam"
+
+
 def _reader(path: Path) -> Any:
     pyvista = optional("pyvista", "vtk")
-    if not (path.is_dir() or path.suffix == ".foam"):
+    if not _is_foam(path):
         return pyvista.get_reader(path)
     case = path if path.is_dir() else path.parent
     reader = pyvista.POpenFOAMReader(case / "system" / "controlDict")

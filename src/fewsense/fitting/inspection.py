@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import xarray as xr
 
+from fewsense.arrays import Mask
 from fewsense.bases.pod import holding, pod_spectrum
 from fewsense.bases.survey import survey
 from fewsense.errors import FewsenseError
@@ -14,6 +15,10 @@ from fewsense.space import Space
 
 SHARES = (0.9, 0.99, 0.999)
 MOST_MODES = 200
+_ONE_POINT = (
+    "It has values at one point only, so it is one sensor's readings and no example field. Give "
+    "readings to reconstruct; fit needs fields over many points."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Inspection:
         gaps: the share of missing values at the other points.
         spectrum: the energy share of the first POD modes, with any gaps taken as the mean.
         problem: why nothing can be fitted to it, if so.
+        has_values: for each point, whether a sensor there would read anything.
     """
 
     name: str
@@ -39,11 +45,27 @@ class Inspection:
     modes_needed: dict[str, str] = field(default_factory=dict)
     suggested_sensors: int = 0
     problem: str | None = None
+    has_values: Mask = field(default_factory=lambda: np.zeros(0, bool), repr=False, compare=False)
 
 
 def inspect_fields(fields: xr.Dataset) -> list[Inspection]:
     """Return a description of each variable."""
     return [_inspect(array) for array in fields.values()]
+
+
+def suggested_fit(found: list[Inspection]) -> tuple[list[str], int]:
+    """Return variables that one kind of probe can read together, if any, and a number of probes."""
+    usable = [each for each in found if each.problem is None]
+    if not usable:
+        return [], 0
+    first, *others = usable
+    together, shared = [first], first.has_values
+    for each in others:
+        count = max(other.suggested_sensors for other in (*together, each))
+        if each.sizes == first.sizes and (shared & each.has_values).sum() >= count:
+            together.append(each)
+            shared = shared & each.has_values
+    return [each.name for each in together], max(each.suggested_sensors for each in together)
 
 
 def _inspect(array: xr.DataArray) -> Inspection:
@@ -60,7 +82,10 @@ def _inspect(array: xr.DataArray) -> Inspection:
             coordinates=space.names,
             masked=int((~seen.any(axis=1)).sum()),
             gaps=float(1 - counts[seen].mean() / len(array)),
+            has_values=np.asarray(seen.all(axis=1)),
         )
+        if found.has_values.sum() == 1:
+            return replace(found, problem=_ONE_POINT)
         shares = _energy_shares(examples, space, found.gaps > 0)
     except FewsenseError as error:
         return replace(found, problem=str(error))
