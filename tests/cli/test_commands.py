@@ -172,8 +172,8 @@ def test_installed_sensors_as_a_spreadsheet_lists_them(run, tmp_path):
     fields["x"].attrs["units"] = fields["y"].attrs["units"] = "m"
     fields.to_netcdf("metres.nc")
     (tmp_path / "old.csv").write_text(
-        'name,x (mm),y (cm),since\nA,"4,000",300,2020-01-05\nB,"6,000",400,2021-03-02\n'
-        'Total,"10,000",700,\n'
+        'since,name,x (mm),y (cm)\n2020-01-05,A,"4,000",300\n2021-03-02,B,"6,000",400\n'
+        ',Total,"10,000",700\n'
     )
     told = run("fit metres.nc --installed old.csv --decimal . -o m.fewsense").err
     assert "Skipped totals in old.csv: line 4" in told

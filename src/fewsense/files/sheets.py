@@ -258,17 +258,17 @@ def _without_remarks(sheet: Sheet) -> Sheet:
 
 def _without_totals(sheet: Sheet) -> Sheet:
     """Drop the rows, such as "Total", that a spreadsheet puts below the data."""
-    for column, header in enumerate(sheet.header):
-        cells = sheet.body[column]
-        if names_sample(header) or header.casefold() in QUANTITY:  # may well be called "mean"
-            break
-        if cells.dtype.kind == "O":  # the first column of text names the rows
-            last = cells.iloc[-_SUMMARY_ROWS:].items()
-            lines = [line for line, cell in last if SUMMARY.fullmatch(str(cell).strip())]
-            return sheet.without(sheet.body.index.isin(lines), "totals") if lines else sheet
-        if cells.dtype.kind == "M":  # every row has a time
-            break
-    return sheet
+    last = sheet.body.iloc[-_SUMMARY_ROWS:, : len(sheet.header)]
+    worded = [column for column, dtype in enumerate(last.dtypes) if dtype.kind in "OM"]
+    lines = []
+    for line, cells in last[worded].iterrows():
+        filled = cells.dropna()  # the first text or date names the row
+        if len(filled) and SUMMARY.fullmatch(str(filled.iloc[0]).strip()):
+            header = sheet.header[filled.index[0]]
+            # A case, or a long table's variable, may well be called "mean".
+            if not (names_sample(header) or header.casefold() in QUANTITY):
+                lines.append(line)
+    return sheet.without(sheet.body.index.isin(lines), "totals") if lines else sheet
 
 
 def _is_remark(words: list[str], header: list[str]) -> bool:
