@@ -8,7 +8,7 @@ from scipy import sparse
 import fewsense as fs
 from fewsense.cli.fill import fill as command
 from fewsense.estimation.filling import covariance
-from fewsense.estimation.filling.neighbours import Neighbours
+from fewsense.estimation.filling.neighbours import Neighbours, Places
 from fewsense.estimation.filling.trial import hidden_values
 from fewsense.fitting.fill import fill
 
@@ -138,7 +138,7 @@ def test_hidden_values_have_the_shape_of_the_gaps(rng):
 
 
 def test_depth_counts_steps_from_the_edge_of_a_gap():
-    neighbours = Neighbours.of(fs.Space(np.arange(8), shape=(8,)), np.ones(8, bool))
+    neighbours = Neighbours.of(Places(np.arange(8)[:, None], True, 1), np.ones(8, bool))
     missing = np.array([[1, 1, 0, 1, 1, 1, 0, 1]], bool)[:, neighbours.entries]
     order = np.argsort(neighbours.entries[missing[0]])
     assert neighbours.depths(missing)[order].tolist() == [2, 1, 1, 2, 1, 1]

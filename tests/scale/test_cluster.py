@@ -4,13 +4,16 @@ import time
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, futures_of
 from stored import assert_same_model, shrink, weather
 
 import fewsense as fs
 from fewsense.cli import main
+from fewsense.estimation.filling import patchwork
+from fewsense.fitting.inspection import inspect_fields
 from fewsense.progress import listening
 from fewsense.snapshots import active_client, source, tiling
+from fewsense.snapshots import cluster as snapshots_cluster
 
 FIELDS = weather(np.random.default_rng(0))
 
@@ -117,3 +120,46 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     assert killed
     assert after.points.tolist() == before.points.tolist()
     np.testing.assert_array_equal(after.linear.decoder, before.linear.decoder)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"estimator": "pbdw", "inner": "h1"},
+        {"estimator": "pbdw", "basis": "cosine"},
+        {"estimator": fs.Gappy("cv"), "modes": 5},
+        {"estimator": "kriging", "basis": "elm", "modes": 8},
+        {"estimator": "kriging", "basis": "wavelet", "modes": 12},
+        {"estimator": "l1", "basis": "fourier", "modes": 12},
+    ],
+    ids=str,
+)
+def test_no_method_gathers_the_snapshots(client, options, monkeypatch):
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**15)
+    fields, columns = FIELDS.chunk(time=9), snapshots_cluster.columns
+
+    def few(client, part, points):
+        assert len(points) < 0.7 * FIELDS[0].size
+        return columns(client, part, points)
+
+    monkeypatch.setattr(snapshots_cluster, "columns", few)
+    assert_same_model(fs.fit(fields, 6, **options), fs.fit(FIELDS, 6, **options), fields, FIELDS)
+
+
+def cloudy(rng):
+    both = xr.Dataset({"u": FIELDS, "v": FIELDS[:, ::-1].drop_vars("y") ** 2})[{"time": slice(16)}]
+    return both.where(both.u.copy(data=rng.random(both.u.shape) > 0.1) & (both.time != 5))
+
+
+def test_gaps_are_filled_on_the_workers(client, rng, monkeypatch):
+    monkeypatch.setattr(patchwork, "PATCH_VALUES", 1)
+    gappy = cloudy(rng)
+    filled, expected = fs.fill(gappy.chunk(time=9)), fs.fill(gappy)
+    assert filled.notes == expected.notes
+    assert "4 patches" in filled.notes[1]
+    assert all(map(futures_of, filled.values.parts))
+    lazy = gappy.chunk(y=20)
+    assert fs.fit(lazy, 4).points.tolist() == fs.fit(gappy, 4).points.tolist()
+    assert inspect_fields(lazy)[0].spectrum == pytest.approx(inspect_fields(gappy)[0].spectrum)
+    monkeypatch.undo()
+    xr.testing.assert_allclose(filled.to_dataset(), expected.to_dataset(), atol=1e-5)

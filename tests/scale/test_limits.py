@@ -121,8 +121,8 @@ def test_fit_and_fill_refuse_at_once(monkeypatch):
     monkeypatch.setattr(memory, "limit", lambda: 4 * 10**9)
     with pytest.raises(fs.FewsenseError, match="500 modes"):
         fs.fit(unreadable(1000, 2_000_000), 500)
-    with pytest.raises(fs.FewsenseError, match="100 snapshots at once"):
-        fs.fill(unreadable(100, 2_000_000))
+    with pytest.raises(fs.FewsenseError, match="gaps in 60,000 snapshots"):
+        fs.fill(unreadable(60_000, 2000))
 
 
 def test_a_float32_table_is_not_copied(rng):

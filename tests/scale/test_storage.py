@@ -51,7 +51,7 @@ def test_changes_to_a_copy_on_write_map_survive(tmp_path):
     np.save(tmp_path / "u.npy", np.zeros((40, 3000)))
     values = np.load(tmp_path / "u.npy", mmap_mode="c")
     values[:] = np.nan
-    assert not Snapshots.of([values]).counts().any()
+    assert not Snapshots.of([values]).counts()[1].any()
     assert np.isnan(values).all()
 
 
@@ -107,7 +107,7 @@ def test_masks_of_lazy_arrays_become_nan(tmp_path):
         variable = file.createVariable("u", "i2", ("t", "x"), fill_value=-9)
         variable[:] = masked
         for array in (variable, deferred(variable), da.from_array(masked, 2, asarray=False)):
-            assert Snapshots.of([array]).counts().ravel().tolist() == [4, 3, 4, 4, 4, 4]
+            assert Snapshots.of([array]).counts()[1].ravel().tolist() == [4, 3, 4, 4, 4, 4]
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fewsense.arrays import Matrix, Vector, non_negative, whole_number
 from fewsense.bases import Basis, pod
+from fewsense.bases.pod import masked_examples, pod_spectrum
+from fewsense.bases.statistics import PROJECTING, consecutive_folds
+from fewsense.bases.survey import Survey, survey
 from fewsense.errors import FewsenseError
 from fewsense.priors import Prior
 from fewsense.priors.residuals import Riesz
@@ -43,29 +47,47 @@ class ModeChoice:
 def held_out_distances(basis: Basis, fields: Any) -> Vector:
     """Return the root mean square of dist(u, mean + V_n) for n = 1, 2, …, over unseen fields."""
     whole = basis.orthonormalised()
-    coefficients, rest = left_out(whole, fields)
-    outside = np.square(basis.space.norms(rest)).sum()
+    examples, _ = masked_examples(fields, basis.space)
+    batch = partial(_distances_batch, whole)
+    outside, coefficients = examples.sweep_samples(batch, len(whole), label=PROJECTING)
     inside = [
         np.square(coefficients - coefficients @ frame @ frame.T).sum()
         for frame in _frames(basis, whole)
     ]
-    return np.sqrt((outside + np.array(inside)) / len(rest))
+    return np.sqrt((outside + np.array(inside)) / examples.samples)
+
+
+def _distances_batch(basis: Basis, _: slice, rows: Matrix) -> tuple[float, Matrix]:
+    coefficients, rest = left_out(basis, rows)
+    return np.square(basis.space.norms(rest)).sum(), coefficients
 
 
 def cross_validated_distances(
     snapshots: Any, space: Space, modes: int, *, folds: int = 5, centre: bool = True
 ) -> Vector:
     """Return those distances for POD, with each block of consecutive snapshots left out in turn."""
-    rows, modes = space.flat(snapshots, "snapshots"), whole_number(modes, "modes")
-    if len(rows) < 3:
-        raise FewsenseError(f"Cross-validation needs 3 snapshots or more, but got {len(rows)}.")
-    blocks = np.array_split(np.arange(len(rows)), min(whole_number(folds, "folds", 2), len(rows)))
-    squares = np.zeros(modes)
+    examples, space = masked_examples(snapshots, space)
+    return surveyed_distances(survey(examples, space, centre), space, modes, folds)
+
+
+def surveyed_distances(surveyed: Survey, space: Space, modes: int, folds: int = 5) -> Vector:
+    """Return `cross_validated_distances` from the snapshots' coordinates in their own POD.
+
+    Those keep every inner product, so the folds need no further pass. Where the Gram matrix was too
+    large to form, what lies beyond a few times as many modes counts as left out by every fold.
+    """
+    samples, modes = surveyed.snapshots.samples, whole_number(modes, "modes")
+    blocks = consecutive_folds(samples, folds)
+    most = samples if surveyed.grams is not None else min(max(3 * modes, 200), samples)
+    found = pod_spectrum(surveyed, space, modes, further=most)
+    rows, small = found.vectors.T * found.values, Space(np.arange(len(found.values), dtype=float))
+    beyond = max(found.total - found.values @ found.values, 0.0) if len(found.values) == most else 0
+    squares = np.full(modes, beyond, float)
     for block in track(blocks, "Cross-validating the modes", len(blocks)):
-        basis = pod(np.delete(rows, block, axis=0), space, modes, centre=centre)
+        basis = pod(np.delete(rows, block, axis=0), small, modes, centre=surveyed.centred)
         distances = held_out_distances(basis, rows[block])
-        squares += len(block) * np.pad(distances, (0, modes - len(distances)), "edge") ** 2
-    return np.sqrt(squares / len(rows))
+        squares += len(rows[block]) * np.pad(distances, (0, modes - len(distances)), "edge") ** 2
+    return np.sqrt(squares / samples)
 
 
 def choose_modes(basis: Basis, sensors: Sensors, distances: Any) -> ModeChoice:
@@ -95,7 +117,8 @@ def choose_scale(basis: Basis, sensors: Sensors, noise: Any, fields: Any) -> flo
     if not variances[sensors.taken].any():
         return 1.0
     # PBDW reproduces V_n, so only what the modes leave out, and the noise, cause an error.
-    readings = sensors.apply(left_out(basis, fields)[1])
+    examples, batch = masked_examples(fields, basis.space)[0], partial(_rest_batch, basis, sensors)
+    _, readings = examples.sweep_samples(batch, len(gram), label=PROJECTING)
     moments = readings.T @ readings / len(readings)
 
     def error(scale: float) -> float:
@@ -108,6 +131,10 @@ def choose_scale(basis: Basis, sensors: Sensors, noise: Any, fields: Any) -> flo
         return float(np.sum(products * (moments + np.diag(variances)) - 2 * weights * moments))
 
     return float(min(SCALES * variances[sensors.taken].sum() / np.trace(gram), key=error))
+
+
+def _rest_batch(basis: Basis, sensors: Sensors, _: slice, rows: Matrix) -> tuple[float, Matrix]:
+    return 0.0, sensors.apply(left_out(basis, rows)[1])
 
 
 def _frames(basis: Basis, whole: Basis) -> Iterator[Matrix]:

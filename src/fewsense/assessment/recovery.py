@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fewsense.arrays import Matrix, Vector, whole_number
-from fewsense.bases import Basis, autoencoder, pod
+from fewsense.bases import Basis, autoencoder, passes, pod
 from fewsense.bases.pod import masked_examples
-from fewsense.bases.statistics import batches, coefficients
+from fewsense.bases.statistics import coefficients
 from fewsense.errors import FewsenseError
 from fewsense.sensors import Sensors
 from fewsense.space import Space
@@ -42,7 +42,7 @@ def energy(basis: Basis, snapshots: Any) -> Vector:
             "fs.bases.learned(basis, snapshots)."
         )
     examples, space = masked_examples(snapshots, basis.space)
-    total = sum(np.square(space.norms(rows - basis.mean)).sum() for rows in batches(examples))
+    total = passes.energy(examples, space, basis.mean)
     return np.cumsum(np.square(coefficients(basis, examples)).sum(axis=0)) / total
 
 

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Array, Mask, Matrix, Vector, non_negative, whole_number
+from fewsense.arrays import Matrix, Vector, non_negative, whole_number
 from fewsense.bases.basis import Basis
+from fewsense.bases.passes import mixtures, products
 from fewsense.bases.pod import masked_examples
-from fewsense.bases.statistics import batches, learned
+from fewsense.bases.statistics import learned
 from fewsense.bases.survey import centred, survey
 from fewsense.errors import FewsenseError, unknown
 from fewsense.snapshots import Snapshots
@@ -48,14 +49,14 @@ class Autoencoder:
 
     def encode(self, fields: Any) -> Matrix:
         """Return the hidden layer's outputs, as (samples, modes)."""
-        space = self.basis.space
-        rows = centred(space.flat(fields), self.basis.mean, space.valid.ravel())
-        return ACTIVATIONS[self.activation](rows @ self.weights.T + self.biases)
+        return _encoded(self.basis, self.weights, self.biases, self.activation, fields)
 
     @cached_property
     def training_error(self) -> float:
         """The error of the network's own output, ‖X − ΦH‖²."""
-        return self._error(self.encode)
+        return self._error(
+            partial(_encoded, self.basis, self.weights, self.biases, self.activation)
+        )
 
     @cached_property
     def projection_error(self) -> float:
@@ -63,14 +64,22 @@ class Autoencoder:
         return self._error(self.basis.project)
 
     def _error(self, coefficients: Callable[[Matrix], Matrix]) -> float:
-        basis, missed, total = self.basis, 0.0, 0.0
-        for rows in batches(self.examples):
-            varying = rows - basis.mean
-            total += np.square(basis.space.norms(varying)).sum()
-            missed += np.square(
-                basis.space.norms(varying - basis.combine(coefficients(rows)))
-            ).sum()
+        batch = partial(_error_batch, self.basis, coefficients)
+        (missed, total), _ = self.examples.sweep_samples(batch, label="Rebuilding the snapshots")
         return float(missed / total)
+
+
+def _encoded(basis: Basis, weights: Matrix, biases: Vector, activation: str, fields: Any) -> Matrix:
+    rows = centred(basis.space.flat(fields), basis.mean, basis.space.valid.ravel())
+    return ACTIVATIONS[activation](rows @ weights.T + biases)
+
+
+def _error_batch(
+    basis: Basis, coefficients: Callable[[Matrix], Matrix], _: slice, rows: Matrix
+) -> tuple[Vector, None]:
+    varying = rows - basis.mean
+    missed = varying - basis.combine(coefficients(rows))
+    return np.square([basis.space.norms(missed), basis.space.norms(varying)]).sum(axis=1), None
 
 
 def elm(
@@ -119,20 +128,16 @@ def autoencoder(
             f"{examples.samples} snapshots span no more than as many modes, but {modes} were asked "
             f"for. Use at most {examples.samples}."
         )
-    surveyed = survey(examples, space, centre)
+    surveyed = survey(examples, space, centre, gram=False)
     if not surveyed.fluctuations(space) @ space.scales:
         raise FewsenseError("The snapshots are constant. Give examples that show the field vary.")
     for_weights, for_biases = np.random.default_rng(whole_number(seed, "seed", 0)).spawn(2)
     weights = for_weights.standard_normal((modes, space.size))
     weights *= deviation * np.sqrt(space.weights / (space.weights @ surveyed.variance.ravel()))
-    biases, shared = for_biases.uniform(-1.0, 1.0, modes), (surveyed.mean, space.valid)
-    inputs, _ = examples.sweep(
-        _inputs_block, *shared, weights.reshape(modes, *space.valid.shape), label="Encoding"
-    )
-    biases = _awake(ACTIVATIONS[activation], sum(inputs), biases)
-    hidden = ACTIVATIONS[activation](sum(inputs) + biases)
-    decode = partial(_outputs_block, mixing=np.linalg.pinv(hidden, rtol=1e-12))
-    _, outputs = examples.sweep(decode, *shared, rows=modes, label="Forming the modes")
+    inputs = products(surveyed, space, weights, "Encoding")
+    biases = _awake(ACTIVATIONS[activation], inputs, for_biases.uniform(-1.0, 1.0, modes))
+    hidden = ACTIVATIONS[activation](inputs + biases)
+    outputs = mixtures(surveyed, space, np.linalg.pinv(hidden, rtol=1e-12), "Forming the modes")
     basis = Basis(space, outputs, mean=surveyed.mean.ravel())
     return Autoencoder(weights, biases, activation, basis, examples)
 
@@ -151,11 +156,3 @@ def _deviation(scale: float | str) -> float:
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     return SCALES[scale]
-
-
-def _inputs_block(values: Array, mean: Vector, valid: Mask, weights: Matrix) -> tuple[Matrix, None]:
-    return centred(values, mean, valid) @ weights.T, None
-
-
-def _outputs_block(values: Array, mean: Vector, valid: Mask, mixing: Array) -> tuple[float, Matrix]:
-    return 0.0, mixing @ centred(values, mean, valid)

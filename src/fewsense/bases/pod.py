@@ -1,14 +1,14 @@
 """Proper orthogonal decomposition in the inner product of a space."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Array, Mask, Matrix, Vector, whole_number
+from fewsense.arrays import Matrix, Vector, whole_number
 from fewsense.bases.basis import Basis
+from fewsense.bases.passes import mixtures
 from fewsense.bases.spectrum import Spectrum, spectrum
-from fewsense.bases.survey import Survey, centred, survey
+from fewsense.bases.survey import Survey, survey
 from fewsense.errors import FewsenseError
 from fewsense.records import assembled
 from fewsense.snapshots import Snapshots
@@ -89,13 +89,7 @@ def pod_modes(surveyed: Survey, space: Space, found: Spectrum) -> Basis:
     # Mixtures that sum to zero cancel the mean themselves, unless it dwarfs the smallest mode.
     offset = np.sqrt(surveyed.snapshots.samples * space.weights @ surveyed.mean.ravel() ** 2)
     subtract = space.coupled or offset > 1e4 * found.values[-1]
-    _, modes = surveyed.snapshots.sweep(
-        partial(_modes_block, mixing=mixing, subtract=subtract),
-        surveyed.mean,
-        space.valid,
-        rows=len(mixing),
-        label="Forming the modes",
-    )
+    modes = mixtures(surveyed, space, mixing, "Forming the modes", subtract)
     freedom = surveyed.snapshots.samples - surveyed.centred
     return assembled(
         Basis,
@@ -114,14 +108,6 @@ def signed(vectors: Matrix) -> Matrix:
     sizes = np.abs(vectors)
     largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=1, keepdims=True), axis=1)
     return vectors * np.sign(vectors[np.arange(len(vectors)), largest])[:, None]
-
-
-def _modes_block(
-    values: Array, mean: Vector, valid: Mask, mixing: Matrix, subtract: bool
-) -> tuple[float, Matrix]:
-    modes = mixing @ (centred(values, mean, valid) if subtract else values)
-    modes[:, ~valid] = 0.0
-    return 0.0, modes
 
 
 def _novelty(found: Spectrum, centred: bool) -> Vector:

@@ -10,6 +10,7 @@ import numpy as np
 from fewsense import memory
 from fewsense.arrays import Array, Mask, Matrix, Vector
 from fewsense.bases.iteration import VISIBLE_RATIO, eigen, iterated
+from fewsense.bases.passes import energy, mixtures, products
 from fewsense.bases.survey import LONGEST_GRAM, Survey, centred, coupled_grams
 from fewsense.errors import FewsenseError
 from fewsense.space import Space
@@ -50,6 +51,8 @@ def spectrum(
         vectors, values = _of_few_points(survey, space, wanted, most)
         total = float(values @ values)
     else:
+        if space.coupled:
+            total = energy(survey.snapshots, space, survey.mean.ravel())
         vectors, values = _iterated(survey, space, wanted, most, total)
     floor = survey.rounding * np.sqrt(total + samples * _offset(survey, space))
     if not values[0] > floor:
@@ -140,17 +143,15 @@ def _iterated(
     survey: Survey, space: Space, wanted: Callable[[Vector, float], int], most: int, total: float
 ) -> tuple[Matrix, Vector]:
     """Return leading singular pairs where both sides are long."""
-    samples = survey.snapshots.samples
-    if space.coupled:
-        raise FewsenseError(
-            f"POD in a matrix inner product takes at most {LONGEST_GRAM} snapshots, but got "
-            f"{samples}. Thin them out, or use cell weights."
-        )
+    snapshots, label = survey.snapshots, "Finding the modes"
 
     def multiply(vectors: Matrix) -> Matrix:
-        return _sum(survey, space, partial(_power_block, vectors=vectors), "Finding the modes")
+        if space.coupled:
+            fields = mixtures(survey, space, vectors, label)
+            return products(survey, space, space.apply(fields), label).T
+        return _sum(survey, space, partial(_power_block, vectors=vectors), label)
 
-    return iterated(multiply, samples, lambda values: wanted(values, total), most, total)
+    return iterated(multiply, snapshots.samples, lambda values: wanted(values, total), most, total)
 
 
 def _sum(survey: Survey, space: Space, function: Any, label: str) -> Matrix:

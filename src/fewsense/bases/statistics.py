@@ -1,22 +1,22 @@
 """What examples teach any basis: a mean, the variance of each mode, and which modes matter."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Matrix, whole_number
+from fewsense.arrays import Matrix, Vector, whole_number
 from fewsense.bases.basis import MOST_VALUES, Basis
 from fewsense.bases.pod import masked_examples, pod
 from fewsense.bases.survey import survey
 from fewsense.bases.transforms import FEW_MODES
 from fewsense.errors import FewsenseError
-from fewsense.progress import track
 from fewsense.records import unchecked
 from fewsense.snapshots import Snapshots
-from fewsense.snapshots import batches as batch_ranges
 from fewsense.space import Space
+
+PROJECTING = "Projecting the snapshots"
 
 
 def learned(
@@ -37,7 +37,7 @@ def learned(
         centre: whether to remove the mean. If not, the variances are mean squares.
     """
     examples, space = masked_examples(snapshots, basis.space)
-    surveyed, freedom = survey(examples, space, centre), examples.samples - centre
+    surveyed, freedom = survey(examples, space, centre, gram=False), examples.samples - centre
     if not surveyed.fluctuations(space).any():
         raise FewsenseError("The snapshots are constant. Give examples that show the field vary.")
     basis = unchecked(
@@ -52,25 +52,35 @@ def learned(
         basis = _most_energetic(basis, examples, whole_number(keep, "keep"))
     if not basis.orthonormal if rotate is None else rotate:
         basis = _rotated(basis, examples, centre)
-    squares, missed = np.zeros(len(basis)), np.zeros(space.size)
-    for rows in batches(examples):
-        best = basis.project(rows)
-        squares += np.square(best).sum(axis=0)
-        missed += np.square(rows - basis.mean - basis.combine(best)).sum(axis=0)
+    sums, _ = examples.sweep_samples(partial(_squares_batch, basis), label=PROJECTING)
+    squares, missed = np.split(sums, [len(basis)])
     squares[squares < 1e-26 * squares.max()] = 0.0  # rounding, along modes that no snapshot uses
     missed[~space.valid.ravel()] = 0.0
     return unchecked(basis, variances=squares / freedom, missed=missed / freedom)
 
 
-def batches(examples: Snapshots) -> Iterator[Matrix]:
-    """Yield whole flat snapshots, a few tens of megabytes at a time."""
-    for group in track(batch_ranges(examples.samples, examples.size), "Projecting snapshots"):
-        yield examples.rows(group)
+def _squares_batch(basis: Basis, _: slice, rows: Matrix) -> tuple[Vector, None]:
+    """Return the sums of squares of each coefficient, and then of what is missed at each entry."""
+    best = basis.project(rows)
+    missed = rows - basis.mean - basis.combine(best)
+    return np.r_[np.square(best).sum(axis=0), np.square(missed).sum(axis=0)], None
+
+
+def consecutive_folds(samples: int, folds: int) -> list[slice]:
+    """Return blocks of snapshots, each of which leaves enough others to learn a basis from."""
+    if samples < 3:
+        raise FewsenseError(f"Cross-validation needs 3 snapshots or more, but got {samples}.")
+    blocks = np.array_split(np.arange(samples), min(whole_number(folds, "folds", 2), samples))
+    return [slice(block[0], block[-1] + 1) for block in blocks]
 
 
 def coefficients(basis: Basis, examples: Snapshots) -> Matrix:
     """Return the coefficients of every snapshot's best approximation."""
-    return np.vstack([basis.project(rows) for rows in batches(examples)])
+    return examples.sweep_samples(partial(_projected_batch, basis), len(basis), label=PROJECTING)[1]
+
+
+def _projected_batch(basis: Basis, _: slice, rows: Matrix) -> tuple[float, Matrix]:
+    return 0.0, basis.project(rows)
 
 
 def _most_energetic(basis: Basis, examples: Snapshots, count: int) -> Basis:
@@ -78,16 +88,16 @@ def _most_energetic(basis: Basis, examples: Snapshots, count: int) -> Basis:
 
     Coefficients would mislead: those of nearly dependent functions are huge and cancel.
     """
-    space = basis.space
-    captured = sum(
-        np.square(basis.correlate(space.apply(rows - basis.mean))).sum(axis=0)
-        for rows in batches(examples)
-    )
+    captured, _ = examples.sweep_samples(partial(_captured_batch, basis), label=PROJECTING)
     # Transforms keep their unit norm, lest a mostly masked function win on the little it sees.
     stored = isinstance(basis.modes, np.ndarray)
-    norms = space.norms(basis.modes) ** 2 if stored else np.ones(len(basis))
+    norms = basis.space.norms(basis.modes) ** 2 if stored else np.ones(len(basis))
     energies = np.divide(captured, norms, np.zeros(len(basis)), where=norms > 0)
     return basis.only(np.argsort(-energies, kind="stable")[:count])
+
+
+def _captured_batch(basis: Basis, _: slice, rows: Matrix) -> tuple[Vector, None]:
+    return np.square(basis.correlate(basis.space.apply(rows - basis.mean))).sum(axis=0), None
 
 
 def _rotated(basis: Basis, examples: Snapshots, centre: bool) -> Basis:

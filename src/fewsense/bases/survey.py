@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import Array, Mask, Matrix, Vector
+from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.parallel import spans
 from fewsense.sensors.sensors import compressed
-from fewsense.snapshots import Snapshots
+from fewsense.snapshots import Snapshots, tiling
+from fewsense.snapshots.patches import Patch, summed
 from fewsense.space import Space
 
 # Past this many snapshots, the eigenvalues of their Gram matrix cost more than iterating.
@@ -86,17 +87,31 @@ def coupled_grams(
     snapshots: Snapshots, space: Space, mean: Matrix, mixing: Matrix | None = None
 ) -> list[Matrix]:
     """Return each component's X G Xᵀ for a sparse G, of the snapshots or of mixtures of them."""
-    grams: list[Any] = [0.0] * space.components
-    for span in spans(len(space.points), max(2**22 // snapshots.samples, 512)):
-        support, matrix = compressed(space.inner[span])
-        for c in range(space.components):
-            points = np.r_[span, support]
-            values = snapshots.at(points * space.components + c)
-            values = centred(values, mean[points, c], space.valid[points, c])
-            values = values if mixing is None else mixing @ values
-            own, neighbours = np.split(values, [matrix.shape[0]], axis=1)
-            grams[c] = grams[c] + own @ (matrix @ neighbours.T)
-    return grams
+    pieces = []
+    for span in spans(len(space.points), max(tiling.SLAB_VALUES // 4 // snapshots.samples, 512)):
+        touched, rows = compressed(space.inner[span])
+        own = np.arange(span.start, span.stop)
+        points = np.union1d(touched, own)  # a masked or fixed point may have no entry
+        places = np.searchsorted(points, own), np.searchsorted(points, touched)
+        work = partial(_coupled_patch, rows, places, mean[points], space.valid[points], mixing)
+        pieces.append(Patch(points, work))
+    return list(summed(snapshots, pieces, "Forming inner products"))
+
+
+def _coupled_patch(
+    rows: Any,
+    places: tuple[Indices, Indices],
+    mean: Matrix,
+    valid: Mask,
+    mixing: Matrix | None,
+    values: Matrix,
+) -> Array:
+    """Return the share of some rows of G, given the values at every point that they touch."""
+    values = centred(values, mean.ravel(), valid.ravel())
+    values = (values if mixing is None else mixing @ values).reshape(-1, *valid.shape)
+    own, touched = places
+    parts = np.moveaxis(values, -1, 0)
+    return np.array([part[:, own] @ (rows @ part.T[touched]) for part in parts])
 
 
 def _survey_block(

@@ -35,7 +35,6 @@ def fill(
     field_suffix(output)  # before the work, which may be long
     check_output(output, reading.inputs(list(files)))
     filled = fill_fields(reading.open(list(files)), method=method, seed=seed)
-    dataset = filled.to_dataset()
-    write_fields(dataset, output)
+    write_fields(filled, output)
     tell(filled.notes)
-    print(f"Wrote {', '.join(map(str, dataset))} to {output}.")
+    print(f"Wrote {', '.join(map(str, filled.outline()))} to {output}.")

@@ -1,14 +1,16 @@
 """Tikhonov's λ by cross-validation: over example fields, or over the readings themselves."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fewsense.arrays import EPSILON, Matrix, Vector, whole_number
+from fewsense.arrays import EPSILON, Matrix, Vector
 from fewsense.bases import Basis
 from fewsense.bases.pod import masked_examples
-from fewsense.bases.statistics import batches
+from fewsense.bases.statistics import consecutive_folds
+from fewsense.bases.survey import centred
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import patterns, reading_rows
 from fewsense.estimation.linear import Estimator
@@ -41,15 +43,10 @@ def tikhonov_from_examples(
     ridges = _ridges(_plain(basis, sensors, noise))
     if learn is None:
         return _best(ridges, _field_errors(_plain(basis, sensors, noise), examples, ridges))
-    if examples.samples < 3:
-        raise FewsenseError("Cross-validation needs at least three snapshots. Give λ yourself.")
     samples, errors = np.arange(examples.samples), np.zeros(len(ridges))
-    blocks = np.array_split(samples, min(whole_number(folds, "folds", 2), len(samples)))
+    blocks = consecutive_folds(examples.samples, folds)
     for block in track(blocks, "Choosing the Tikhonov parameter", len(blocks)):
-        training, held_out = (
-            Snapshots.of([part[chosen] for part in examples.parts])
-            for chosen in (np.delete(samples, block), block)
-        )
+        training, held_out = examples.only(np.delete(samples, block)), examples.only(block)
         errors += _field_errors(_plain(learn(training), sensors, noise), held_out, ridges)
     return _best(ridges, errors)
 
@@ -109,12 +106,19 @@ def _field_errors(estimator: Estimator, examples: Snapshots, ridges: Vector) -> 
     fields = basis.combine(left.T)
     duals = basis.space.apply(fields)
     scatter = examples.samples * (right * (estimator.noise.ravel() ** 2 / system.noise)) @ right.T
-    agreement = np.zeros(len(values))
-    for rows in batches(examples):
-        centred: Matrix = np.where(basis.space.valid.ravel(), rows - basis.mean, 0.0)
-        along = system.whiten(sensors.apply(centred)) @ right.T
-        scatter += along.T @ along
-        agreement += np.einsum("ij,ij->j", along, centred @ duals.T)
+    batch = partial(_readings_and_products, basis, sensors, duals)
+    _, found = examples.sweep_samples(batch, len(right.T) + len(duals), label="Rebuilding")
+    readings, products = np.split(found, [len(right.T)], axis=1)
+    along = system.whiten(readings) @ right.T
+    scatter += along.T @ along
+    agreement = np.einsum("ij,ij->j", along, products)
     filters = values / (values**2 + ridges[:, None]) * (values > EPSILON * values[0])
     power = np.einsum("ij,ij->i", filters @ (scatter * (fields @ duals.T)), filters)
     return power - 2 * filters @ agreement
+
+
+def _readings_and_products(
+    basis: Basis, sensors: Sensors, duals: Matrix, _: slice, rows: Matrix
+) -> tuple[float, Matrix]:
+    rows = centred(rows, basis.mean, basis.space.valid.ravel())
+    return 0.0, np.hstack([sensors.apply(rows), rows @ duals.T])

@@ -16,7 +16,7 @@ from fewsense.files.headers import position
 from fewsense.files.tables import write_table
 
 if TYPE_CHECKING:
-    from fewsense.model import Result
+    from fewsense.labels.batched import Batched
 
 _TABLES = (".csv", ".tsv", ".xlsx")
 # The module and its function, imported only when the format is asked for.
@@ -37,10 +37,10 @@ def field_suffix(path: Path) -> str:
     return suffix
 
 
-def write_fields(dataset: "xr.Dataset | Result", path: PathLike) -> None:
+def write_fields(dataset: "xr.Dataset | Batched", path: PathLike) -> None:
     """Write fields as NetCDF, Zarr, a VTK series (.pvd), MATLAB or a long table.
 
-    The result of `reconstruct` goes to NetCDF or Zarr a batch at a time, however long it is.
+    The result of `reconstruct` or `fill` goes to NetCDF or Zarr a batch at a time.
     """
     target = Path(path)
     module, function = _FIELD_WRITERS[field_suffix(target)]

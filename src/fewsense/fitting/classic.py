@@ -10,8 +10,8 @@ from fewsense.arrays import Matrix
 from fewsense.assessment.bounds import (
     choose_modes,
     choose_scale,
-    cross_validated_distances,
     held_out_distances,
+    surveyed_distances,
 )
 from fewsense.assessment.metrics import scores
 from fewsense.bases import Basis
@@ -29,7 +29,6 @@ from fewsense.priors import Prior
 from fewsense.priors.stability import stability
 from fewsense.priors.system import System
 from fewsense.sensors import Sensors
-from fewsense.snapshots import Snapshots
 
 
 def classic_design(search: Search, modes: Modes) -> Design:
@@ -57,7 +56,7 @@ def classic_design(search: Search, modes: Modes) -> Design:
 def _doubts(estimator: Rebuilder, modes: Modes) -> tuple[str, ...]:
     """Warn of a layout that cannot even rebuild some of the training snapshots."""
     snapshots, random = modes.examples.survey.snapshots, np.random.default_rng(modes.options.seed)
-    some = Snapshots.of([part[:: max(snapshots.samples // 4, 1)] for part in snapshots.parts])
+    some = snapshots.only(slice(None, None, max(snapshots.samples // 4, 1)))
     found, scales = (
         scores(estimator, some, modes.examples.mean.ravel(), random),
         modes.examples.space.scales,
@@ -142,17 +141,13 @@ def _pbdw(modes: Modes, sensors: Sensors, noise: Matrix) -> tuple[Rebuilder, str
     )
     if free and cut > 1:
         if modes.is_pod:
-            distances = cross_validated_distances(
-                snapshots.rows(), examples.space, len(basis), centre=options.centred
-            )
+            distances = surveyed_distances(examples.survey, examples.space, len(basis))
         else:
-            distances = held_out_distances(basis, snapshots.rows())
+            distances = held_out_distances(basis, snapshots)
         basis = basis.leading(choose_modes(basis, sensors, distances).modes)
     if noise.any() and cut > 1:
-        earlier = Snapshots.of([part[:cut] for part in snapshots.parts])
-        scale = choose_scale(
-            modes.learn(earlier, len(basis)), sensors, noise, snapshots.rows(slice(cut, None))
-        )
+        earlier, later = snapshots.only(slice(cut)), snapshots.only(slice(cut, None))
+        scale = choose_scale(modes.learn(earlier, len(basis)), sensors, noise, later)
     estimator = Estimator(Prior.pbdw(basis, scale), sensors, noise)
     beta = f"β = {stability(basis, sensors).beta:.3f} in the {sensors.space.norm} norm"
     fitting = "regularised for the noise" if noise.any() else "interpolating the readings"

@@ -14,15 +14,13 @@ from fewsense.bases import Basis
 from fewsense.bases.pod import masked_examples
 from fewsense.bases.survey import GapsError, Survey, survey
 from fewsense.errors import FewsenseError, listed
-from fewsense.estimation.filling.fill import FILL_COPIES, fill_gaps
+from fewsense.estimation.filling import patchwork
 from fewsense.files.mesh import simplices
 from fewsense.fitting.options import Options
 from fewsense.labels import Layout, describe_with_samples
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
 
-# How many snapshots are mixed into the error of a filled value.
-MIXED = 200
 # A variable of weight zero still needs its modes: sensors may read it, and it is rebuilt.
 LEAST_WEIGHT = 1e-6
 
@@ -106,26 +104,18 @@ def _space(snapshots: Any, layout: Layout, values: Snapshots, options: Options) 
 def _filled(
     layout: Layout, values: Snapshots, times: Vector | None, seed: int
 ) -> tuple[Snapshots, Mask, tuple[str, ...]]:
-    """Return the snapshots that have any values, without their gaps, and which those are.
-
-    Filled values alone would make the field look too predictable. Each gets an error of its own
-    size, drawn from a random mixture of the snapshots so that it is as smooth as they are.
-    """
-    rows = values.rows(copies=FILL_COPIES)
-    missing = np.isnan(rows)
-    space = layout.space(values, valid=~missing.all(axis=0).reshape(-1, values.components))
-    kept = ~np.asarray(missing.all(axis=1))
-    found = fill_gaps(space, rows[kept], None if times is None else times[kept], seed=seed)
-    rows, shapes = found.values, found.values - found.values.mean(axis=0)
-    random, shapes = np.random.default_rng(seed), shapes[:: len(shapes) // MIXED + 1]
-    shapes /= np.linalg.norm(shapes, axis=0) + 1e-300
-    rows += found.std * (random.standard_normal((len(rows), len(shapes))) @ shapes)
-    empty = (f"Left out {np.sum(~kept)} snapshot(s) without any value.",) * (not kept.all())
-    return (
-        Snapshots.split(rows, values.components),
-        kept,
-        empty + found.notes[:1] * bool(np.nanmax(found.std)),
-    )
+    """Return the snapshots that have any values, without their gaps, and which those are."""
+    patchwork.require_memory(values)
+    by_sample, by_entry = values.counts()
+    space, kept = layout.space(values, valid=by_entry > 0), by_sample > 0
+    notes: tuple[str, ...] = ()
+    if not kept.all():
+        values, times = values.only(np.flatnonzero(kept)), None if times is None else times[kept]
+        notes += (f"Left out {np.sum(~kept)} snapshot(s) without any value.",)
+    if (by_entry[space.valid] < values.samples).any():
+        values, (summary, *_) = patchwork.drawn(values, space, times, seed)
+        notes += (summary,)
+    return values, kept, notes
 
 
 def _scaled(space: Space, layout: Layout, fluctuations: Vector, weights: Any) -> Space:

@@ -1,43 +1,40 @@
 """fill(): example fields without their gaps, labelled as they came."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
-from fewsense.estimation.filling.fill import FILL_COPIES, Filling, fill_gaps
+from fewsense.estimation.filling import patchwork
 from fewsense.labels import Layout, describe_with_samples
+from fewsense.labels.batched import Batched, Maker
 from fewsense.labels.layout import Samples
+from fewsense.snapshots import Snapshots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Filled:
-    """Fields with their gaps filled."""
+class Filled(Batched):
+    """Fields with their gaps filled. Observed values are as they were, with a `std` of zero.
+
+    Attributes:
+        notes: how much was filled, by which method, and how well that did on hidden values.
+    """
 
     layout: Layout
     samples: Samples
-    filling: Filling
-
-    @cached_property
-    def field(self) -> Any:
-        """The observed values as they were, and estimates in the gaps."""
-        return self.layout.wrap(self.filling.values, self.samples)
-
-    @cached_property
-    def std(self) -> Any:
-        """The standard deviation of each value's error: zero where it was observed."""
-        return self.layout.wrap(self.filling.std, self.samples, std=True)
+    values: Snapshots
+    deviations: Snapshots
+    notes: tuple[str, ...]
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """How much was filled, by which method, and how well that did on hidden values."""
-        return self.filling.notes
+    def _layout(self) -> Layout:
+        return self.layout
 
-    def to_dataset(self) -> xr.Dataset:
-        """Return each variable NAME beside NAME_std."""
-        return self.layout.dataset_with_std(self.filling.values, self.filling.std, self.samples)
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return self.values.samples, self.values.size
+
+    @property
+    def _makers(self) -> tuple[Maker, Maker]:
+        return self.values.rows, self.deviations.rows
 
     def __repr__(self) -> str:
         return f"<fewsense.Filled: field, std. {' '.join(self.notes)}>"
@@ -55,8 +52,7 @@ def fill(
         seed: decides which values are hidden to measure the methods.
     """
     layout, examples, samples = describe_with_samples(snapshots, points)
-    values = examples.rows(copies=FILL_COPIES)
-    seen = ~np.isnan(values).all(axis=0).reshape(-1, examples.components)
-    clock = samples.clock(times, len(values))
-    space = layout.space(examples, valid=seen)
-    return Filled(layout, samples, fill_gaps(space, values, clock, method, seed))
+    patchwork.require_memory(examples)
+    clock = samples.clock(times, examples.samples)
+    space = layout.space(examples, valid=examples.counts()[1] > 0)
+    return Filled(layout, samples, *patchwork.filled(examples, space, clock, method, seed))

@@ -9,6 +9,7 @@ from fewsense.arrays import Mask
 from fewsense.bases.pod import holding, pod_spectrum
 from fewsense.bases.survey import survey
 from fewsense.errors import FewsenseError
+from fewsense.estimation.filling import patchwork
 from fewsense.labels import describe
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
@@ -74,7 +75,7 @@ def _inspect(array: xr.DataArray) -> Inspection:
     found = Inspection(str(array.name), units, len(array), str(array.dims[0]), sizes)
     try:
         layout, examples = describe(array)
-        counts = examples.counts()
+        _, counts = examples.counts()
         seen = counts > 0
         space = layout.space(examples, valid=seen)
         found = replace(
@@ -102,7 +103,6 @@ def _inspect(array: xr.DataArray) -> Inspection:
 
 def _energy_shares(examples: Snapshots, space: Space, gaps: bool) -> np.ndarray:
     if gaps:
-        rows = np.ma.masked_array(values := examples.rows(), np.isnan(values))
-        examples = Snapshots.split(np.ma.filled(rows - rows.mean(axis=0), 0.0), space.components)
+        examples = patchwork.anomalies(examples)
     found = pod_spectrum(survey(examples, space), space, 1, further=MOST_MODES)
     return found.values**2 / found.total

@@ -250,14 +250,6 @@ class Layout:
             start += count
         return xr.Dataset(arrays, self._shared).assign_coords(samples.coords)
 
-    def dataset_with_std(self, flat: Any, std: Any, samples: Samples) -> xr.Dataset:
-        """Return each variable NAME, beside NAME_std unless `std` is None."""
-        dataset = self.dataset(flat, samples)
-        if std is not None:
-            stds = self.dataset(std, samples, std=True)
-            dataset.update({f"{name}_std": each.variable for name, each in stds.items()})
-        return dataset
-
     @cached_property
     def _shared(self) -> xr.Coordinates:
         coords = (self.given if self.kind == "array" else None) or self.coords

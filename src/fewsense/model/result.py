@@ -1,31 +1,25 @@
 """Rebuilt fields with the user's labels."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fewsense import memory
-from fewsense.arrays import Matrix
 from fewsense.errors import FewsenseError, optional
 from fewsense.estimation.estimate import Estimate
-from fewsense.labels import Samples
+from fewsense.labels import Layout, Samples
+from fewsense.labels.batched import Batched, Maker, made
 from fewsense.labels.readings import Channels
 from fewsense.model.quantities import functionals
-from fewsense.progress import track
 from fewsense.sensors import Sensors
 from fewsense.snapshots import batches
 
-EVERY = slice(None)
-Maker = Callable[[slice], Matrix]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Batched):
     """What `Model.reconstruct` returns. `field` and `std` are computed when first asked for."""
 
     estimate: Estimate
@@ -34,16 +28,7 @@ class Result:
     aimed_names: tuple[str, ...] = ()
     aimed: Sensors | None = None
 
-    @cached_property
-    def field(self) -> Any:
-        """The fields, shaped and labelled like the training data, NaN at masked points."""
-        return self.channels.layout.wrap(self._whole(self.estimate.flat_field), self.samples)
-
-    @cached_property
-    def std(self) -> Any:
-        """The standard deviation of the error in `field`; None if there is no honest one."""
-        make, layout = self.estimate.flat_std, self.channels.layout
-        return None if make is None else layout.wrap(self._whole(make), self.samples, True)
+    _ways_out = "use .batches() or .to_dataset(lazy=True)"
 
     @property
     def suspect(self) -> Any:
@@ -71,7 +56,7 @@ class Result:
         if rows is None:
             raise FewsenseError('The model aims at no quantity. Name some: {"mean": region}.')
         values = np.empty((len(estimate), len(names)))
-        for span in self._batches:
+        for span in batches(*self._shape):
             values[span] = rows.apply(estimate.flat_field(span))
         table = pd.DataFrame(values, self.samples.index(), list(names))
         if estimate.functional_std is not None:
@@ -84,54 +69,32 @@ class Result:
         If `lazy`, the fields are Dask arrays that rebuild a batch of samples when it is needed.
         """
         if lazy:
-            return self._with_flags(self._fields(self._chunked, self.samples))
-        self._require(1 if self.estimate.flat_std is None else 2)
-        return self._with_flags(self._fields(lambda make: make(EVERY), self.samples))
-
-    def outline(self) -> xr.Dataset:
-        """Return `to_dataset()` with fields of NaN that take no memory, for `batches` to fill."""
-        blank = np.broadcast_to(np.nan, (len(self.estimate), self.estimate.sensors.space.size))
-        return self._with_flags(self._fields(lambda _: blank, self.samples))
-
-    def batches(self) -> Iterator[tuple[slice, xr.Dataset]]:
-        """Yield ranges of samples with their NAME and NAME_std, a few megabytes at a time."""
-        for span in track(self._batches, "Rebuilding the fields"):
-            coords = {name: labels[span] for name, labels in self.samples.coords.items()}
-            made = partial(_made, samples=span)
-            yield span, self._fields(made, Samples(self.samples.dim, coords))
+            return self._completed(self._fields(self._chunked, self.samples))
+        return super().to_dataset()
 
     @property
-    def _batches(self) -> list[slice]:
-        return batches(len(self.estimate), self.estimate.sensors.space.size)
+    def _layout(self) -> Layout:
+        return self.channels.layout
 
-    def _whole(self, make: Maker) -> Matrix:
-        self._require(1)
-        return make(EVERY)
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self.estimate), self.estimate.sensors.space.size
 
-    def _require(self, copies: int) -> None:
-        memory.require(
-            copies * len(self.estimate) * self.estimate.sensors.space.size,
-            f"Holding {len(self.estimate):,} rebuilt fields at once",
-            "Write them as .nc or .zarr, with fewsense.files.output.write_fields(result, path) or "
-            "fewsense reconstruct, or use result.batches() or result.to_dataset(lazy=True).",
-        )
+    @property
+    def _makers(self) -> tuple[Maker, Maker | None]:
+        return self.estimate.flat_field, self.estimate.flat_std
 
     def _chunked(self, make: Maker) -> Any:
         dask, array = optional("dask", "dask"), optional("dask.array", "dask")
         size, shared = self.estimate.sensors.space.size, dask.delayed(make, traverse=False)
-        task = dask.delayed(_made)
+        task = dask.delayed(made)
         pieces = [
             array.from_delayed(task(shared, span), (span.stop - span.start, size), np.float64)
-            for span in self._batches
+            for span in batches(*self._shape)
         ]
         return array.concatenate(pieces or [np.empty((0, size))])
 
-    def _fields(self, made: Callable[[Maker], Any], samples: Samples) -> xr.Dataset:
-        field, make_std = made(self.estimate.flat_field), self.estimate.flat_std
-        std = None if make_std is None else made(make_std)
-        return self.channels.layout.dataset_with_std(field, std, samples)
-
-    def _with_flags(self, dataset: xr.Dataset) -> xr.Dataset:
+    def _completed(self, dataset: xr.Dataset) -> xr.Dataset:
         estimate = self.estimate
         if self.aimed is not None:
             table = self.quantities()
@@ -145,7 +108,3 @@ class Result:
         return (
             f"<fewsense.Result of {len(self.estimate)} sample(s): field, std, suspect, unfamiliar>"
         )
-
-
-def _made(make: Maker, samples: slice) -> Matrix:
-    return make(samples)

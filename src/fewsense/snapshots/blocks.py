@@ -28,7 +28,7 @@ def flat(values: Array) -> Array:
     return values.reshape(len(values), prod(values.shape[1:]))
 
 
-def floating(values: Array) -> np.dtype:
+def floating(values: Any) -> np.dtype:
     """Return the smallest type that holds the values and NaN."""
     return np.result_type(values.dtype, np.float32)
 
@@ -38,6 +38,12 @@ def joined(parts: Sequence[Array]) -> Matrix:
     if len(parts) == 1:
         return parts[0].astype(np.float64, copy=False)
     return flat(np.stack(parts, axis=-1, dtype=np.float64))
+
+
+def separated(rows: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Return (copies, samples, size) flat fields as (copies, components, samples, ...)."""
+    copies, components, *others = shape
+    return np.moveaxis(rows.reshape(copies, *others, components), -1, 1).astype(dtype, copy=False)
 
 
 def apply(function: BlockFunction, values: Array, arguments: list[Array], output: Matrix) -> Any:

@@ -16,7 +16,15 @@ from fewsense.errors import FewsenseError, optional
 from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.snapshots import tiling
-from fewsense.snapshots.blocks import BatchFunction, BlockFunction, apply, flat, joined, plain
+from fewsense.snapshots.blocks import (
+    BatchFunction,
+    BlockFunction,
+    apply,
+    flat,
+    joined,
+    plain,
+    separated,
+)
 from fewsense.snapshots.tiling import Grid
 
 # How many terms one task adds up.
@@ -44,7 +52,7 @@ def sweep(
     label: str,
 ) -> Any:
     """Apply a block function to slabs with every sample, which Dask assembles if it must."""
-    grid: Any = tiling.slabs(part.shape, tiling.stored_chunks(part)) or tiling.slabs(part.shape)
+    grid = _slabs(part)
     ranges = [tiling.points_of(box, part.shape) for box in tiling.boxes(grid)]
     jobs = [
         (piece, *(each[..., span] for each in arguments))
@@ -109,6 +117,72 @@ def _pick(piece: Any, *places: Indices) -> tuple[float, Array]:
     return 0.0, plain(piece[(slice(None), *places)])
 
 
+def on_patches(
+    parts: Sequence[Any], patches: Sequence[tuple[Indices, Callable[[Matrix], Any]]]
+) -> list[Any]:
+    """Return delayed results: of each function, given every sample at its points."""
+    delayed = optional("dask", "dask").delayed
+    slabs = [(grid, _pieces(part, grid)) for part in parts for grid in [_slabs(part)]]
+    results = []
+    for points, work in patches:
+        components = []
+        for grid, pieces in slabs:
+            found = list(tiling.holders(grid, points))
+            picks = [delayed(_pick)(pieces[number], *places)[1] for number, _, places in found]
+            order = np.argsort(np.concatenate([which for _, which, _ in found]))
+            components.append(delayed(_side_by_side)(picks, order))
+        results.append(delayed(call)(delayed(work, traverse=False), delayed(joined)(components)))
+    return results
+
+
+def _side_by_side(picks: list[Array], order: Indices) -> Array:
+    return np.hstack(picks).take(order, axis=1)
+
+
+def total(client: Any, terms: Sequence[Any], label: str) -> Any:
+    """Return the sum of delayed terms."""
+    *_, found = _computed(client, [*map(_finished, terms), _summed(terms)], label)
+    return found
+
+
+def _finished(value: Any) -> Any:
+    """Return a delayed None, which tells the client that a value is ready without sending it."""
+    return optional("dask", "dask").delayed(_nothing)(value)
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def stored(
+    client: Any,
+    results: Sequence[Any],
+    shape: tuple[int, ...],
+    grid: Grid,
+    dtype: np.dtype,
+    label: str,
+) -> tuple[list[Any], Any]:
+    """Return the remarks of delayed (remark, rows), and the rows as one array on the workers."""
+    dask, array = optional("dask", "dask"), optional("dask.array", "dask")
+    pieces = np.empty([len(ranges) for ranges in grid], object)
+    for place, box, result in zip(
+        np.ndindex(pieces.shape), tiling.boxes(grid), results, strict=True
+    ):
+        sizes = (*shape, *(each.stop - each.start for each in box))
+        values = dask.delayed(separated)(result[1], sizes, dtype)
+        pieces[place] = array.from_delayed(values, sizes, dtype)
+    with _quietly():
+        # Both in one graph, so that each patch is worked on once.
+        whole, *remarks = client.persist(
+            [array.block(pieces.tolist()), *(result[0] for result in results)], optimize_graph=False
+        )
+    return list(_computed(client, remarks, label)), whole
+
+
+def _slabs(part: Any) -> Any:
+    return tiling.slabs(part.shape, tiling.stored_chunks(part)) or tiling.slabs(part.shape)
+
+
 def _pieces(array: Any, grid: Grid) -> list[Any]:
     """Return the array's pieces, in C order, as Dask's delayed values."""
     sizes = tuple(tuple(each.stop - each.start for each in ranges) for ranges in grid)
@@ -118,35 +192,43 @@ def _pieces(array: Any, grid: Grid) -> list[Any]:
 def _mapped_and_summed(
     client: Any, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], label: str
 ) -> Iterator[Any]:
-    """Yield the second result of `function(*job)` for each job, and last the sum of the first.
-
-    The sum is a fixed tree, so it does not depend on which worker is first or is lost.
-    """
+    """Yield the second result of `function(*job)` for each job, and last the sum of the first."""
     delayed = optional("dask", "dask").delayed
     shared = delayed(function, traverse=False, pure=False)
     terms, outputs = zip(*(delayed(call, nout=2)(shared, *job) for job in jobs), strict=True)
+    return _computed(client, [*outputs, _summed(terms)], label)
+
+
+def _summed(terms: Sequence[Any]) -> Any:
+    """Return a delayed sum: a fixed tree, whichever worker is first or is lost."""
+    delayed = optional("dask", "dask").delayed
     while len(terms) > 1:
-        terms = tuple(delayed(reduce)(add, terms[span]) for span in spans(len(terms), FAN_IN))
-    with _computing(client, [*outputs, *terms]) as futures:
+        terms = [delayed(reduce)(add, terms[span]) for span in spans(len(terms), FAN_IN)]
+    return terms[0]
+
+
+def _computed(client: Any, tasks: list[Any], label: str) -> Iterator[Any]:
+    """Yield the results in order, and let the workers forget each once it is here."""
+    distributed = optional("distributed", "dask")
+    with _quietly():
+        futures = client.compute(tasks)
+    try:
         for future in track(futures, label, len(futures)):
             yield future.result()
             future.release()
-
-
-@contextmanager
-def _computing(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
-    distributed = optional("distributed", "dask")
-    with warnings.catch_warnings():
-        # Arguments go in the graph because scattered ones would be lost with their worker.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        futures = client.compute(tasks)
-    try:
-        yield futures
     except (distributed.KilledWorker, CancelledError) as error:
         raise FewsenseError(
             f"The cluster gave up on the work: {error} Check that the scheduler is up, that the "
-            "workers have fewsense and the files, and that each thread has 1 GB of memory."
+            "workers have fewsense and the files, and that each thread has 2 GB of memory."
         ) from error
     finally:
         for future in futures:
             future.release()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        # Arguments go in the graph because scattered ones would be lost with their worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

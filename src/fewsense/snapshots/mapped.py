@@ -59,6 +59,12 @@ def copied(view: Array) -> Array:
     return values
 
 
+def write(view: Array, values: Array) -> None:
+    """Put values in a view, which may be of a memory map."""
+    for index in windows(view):
+        view[index] = values[index]
+
+
 def scratch(shape: tuple[int, ...], dtype: np.dtype) -> Array:
     """Return an array in a nameless temporary file, which goes when the array does."""
     folder, size = tempfile.gettempdir(), prod(shape) * dtype.itemsize
@@ -69,7 +75,7 @@ def scratch(shape: tuple[int, ...], dtype: np.dtype) -> Array:
             return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
     except OSError as error:
         raise FewsenseError(
-            f"The snapshots' chunks call for a temporary copy of {amount(size)} in {folder}, which "
-            f"could not be made: {error.strerror or error}. Set TMPDIR to a larger disk, or store "
-            "the snapshots without chunks, as in a .npy file."
+            f"The snapshots need a temporary copy of {amount(size)} in {folder}, which could not "
+            f"be made: {error.strerror or error}. Set TMPDIR to a larger disk. Snapshots without "
+            "gaps need no copy if they are stored without chunks, as in a .npy file."
         ) from error

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsense import memory
-from fewsense.arrays import EPSILON, Array, Indices, Mask, Matrix
+from fewsense.arrays import EPSILON, Array, Indices, Mask, Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.parallel import in_threads, spans
 from fewsense.progress import track
@@ -68,15 +68,22 @@ class Snapshots:
         floats = [part.dtype for part in self.parts if part.dtype.kind == "f"]
         return max([EPSILON, *(float(np.finfo(dtype).eps) for dtype in floats)])
 
+    @property
+    def in_memory(self) -> bool:
+        return all(source.in_memory for source in self._sources)
+
+    def only(self, samples: slice | Indices) -> "Snapshots":
+        """Return some of the snapshots, in rising order, without reading any."""
+        return Snapshots.of([source.only(samples) for source in self._sources])
+
     def present(self) -> Mask:
         """Return where the first snapshot has values, as (points, components)."""
         return self._present.copy()
 
-    def counts(self) -> Matrix:
-        """Return how many snapshots have a value at each of (points, components)."""
-        return self.sweep(_count_block, rows=1, label="Looking for gaps")[1].reshape(
-            self.points, -1
-        )
+    def counts(self) -> tuple[Vector, Matrix]:
+        """Return how many values each snapshot has, and each of (points, components)."""
+        by_sample, by_entry = self.sweep(_count_block, rows=1, label="Looking for gaps")
+        return np.sum(by_sample, axis=0), by_entry.reshape(self.points, -1)
 
     def require_modes(self, count: int, copies: int = 1) -> None:
         """Refuse work that holds `copies` of `count` whole fields, if they cannot fit."""
@@ -86,17 +93,13 @@ class Snapshots:
             "Ask for fewer modes or sensors, or thin out the points.",
         )
 
-    def rows(self, samples: slice = slice(None), copies: int = 1) -> Matrix:
-        """Return whole snapshots in float64, as (samples, points × components).
-
-        They are refused if the `copies` that the caller will make of them cannot fit in memory.
-        """
+    def rows(self, samples: slice = slice(None)) -> Matrix:
+        """Return whole snapshots in float64, as (samples, points × components)."""
         count = len(range(self.samples)[samples])
         memory.require(
-            copies * count * self.size,
-            f"Holding {count:,} snapshots at once, as filling gaps and tuning PBDW do,",
-            "Use fewer snapshots or points. Mask the points with gaps instead of filling them, "
-            "and give PBDW its modes= and noise=0.",
+            count * self.size,
+            f"Holding {count:,} snapshots at once",
+            "Use fewer snapshots or points.",
         )
         return joined([source.rows(samples) for source in self._sources])
 
@@ -118,6 +121,15 @@ class Snapshots:
         if not kept or (len(kept) + len(new)) * self.samples <= tiling.SLAB_VALUES:
             kept |= read
         return np.stack([read[e] if e in read else kept[e] for e in entries.tolist()], axis=1)
+
+    def patch(self, points: Indices) -> Matrix:
+        """Return every sample and component at some points, read here and not kept."""
+        return joined([source.columns(points) for source in self._sources])
+
+    def regroup(self) -> None:
+        """Prepare for many patches, each of which might otherwise decode every chunk."""
+        for source in self._sources:
+            source.slabs()
 
     def sweep(
         self, function: BlockFunction, *per_point: Array, rows: int = 0, label: str
@@ -183,8 +195,9 @@ class Snapshots:
         return {}
 
 
-def _count_block(values: Array) -> tuple[float, Matrix]:
-    return 0.0, len(values) - np.isnan(values).sum(axis=0, keepdims=True)
+def _count_block(values: Array) -> tuple[Array, Matrix]:
+    present = ~np.isnan(values)
+    return present.sum(axis=1), present.sum(axis=0, keepdims=True)
 
 
 def _usable(part: Any) -> Any:

@@ -1,7 +1,7 @@
 """One stored array, read in this process with bounded memory and without repeated decoding."""
 
 from math import prod
-from threading import Lock
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from fewsense.snapshots.tiling import Box, Grid
 # A lazy array up to this size is read once and kept.
 LOADED_BYTES = 2**28
 # The NetCDF library is not safe in threads; Zarr and Dask have threads of their own.
-_READING = Lock()
+_READING = RLock()
 
 
 class Source:
@@ -34,6 +34,16 @@ class Source:
         if small and not isinstance(array, np.ndarray) and client_for(array) is None:
             self._array = _read(array, (slice(None),))
         return self._array
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.array, np.ndarray) and mapped.owner(self.array) is None
+
+    def only(self, samples: slice | Indices) -> Any:
+        """Return the array of some samples, in rising order, without reading from a file."""
+        if isinstance(samples, slice) or mapped.owner(self.array) is None:
+            return self.array[samples]
+        return _Chosen(self.array, samples)
 
     def read(self, box: Box) -> Array:
         """Return a piece as (samples, points), in its stored type."""
@@ -80,7 +90,7 @@ class Source:
     def columns(self, points: Indices) -> Matrix:
         """Return every sample at some points, from only the chunks that hold them."""
         array = self.array
-        if isinstance(array, np.ndarray) and mapped.owner(array) is None:
+        if self.in_memory:
             index: Any = (slice(None), *np.unravel_index(points, array.shape[1:]))
             return array[index]
         grid = tiling.tiles(array.shape, self._chunks)
@@ -113,9 +123,25 @@ class Source:
             values = _read(array, box)
             if copy is None:  # a packed variable shows its true type only when read
                 copy = mapped.scratch(array.shape, floating(values))
-            for index in mapped.windows(copy[box]):
-                copy[box][index] = values[index]
+            mapped.write(copy[box], values)
         self._array = copy
+
+
+class _Chosen:
+    """Some samples of a memory map. NumPy would copy them all at once."""
+
+    def __init__(self, array: Array, samples: Indices) -> None:
+        self._array, self._samples = array, samples
+        self.shape, self.dtype = (len(samples), *array.shape[1:]), array.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, tuple):
+            return _Chosen(self._array, self._samples[key])
+        samples = self._samples[key[0]]
+        runs = np.split(samples, np.flatnonzero(np.diff(samples) != 1) + 1)
+        return np.concatenate(
+            [_read(self._array, (slice(run[0], run[-1] + 1), *key[1:])) for run in runs]
+        )
 
 
 def _windows(array: Array) -> Grid:

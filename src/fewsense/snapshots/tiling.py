@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise, product
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,21 @@ def tiles(shape: tuple[int, ...], chunks: Grid | None) -> Grid:
     for axis in (0, *range(len(grid) - 1, 0, -1)):
         others = prod(map(widest, grid)) // widest(grid[axis])
         grid[axis] = merged(grid[axis], SLAB_VALUES // (16 if axis else 2) // others)
+    return grid
+
+
+def even(length: int, most: int) -> list[slice]:
+    """Return the fewest ranges of at most some length, as equal as can be."""
+    edges = np.linspace(0, length, ceil(length / most) + 1).astype(int).tolist()
+    return [slice(*ends) for ends in pairwise(edges)]
+
+
+def cubes(shape: tuple[int, ...], points: int) -> Grid:
+    """Return pieces of a grid with at most so many points, as compact as can be."""
+    grid: Grid = [[] for _ in shape]
+    for done, axis in enumerate(np.argsort(shape)):
+        grid[axis] = even(shape[axis], max(int(points ** (1 / (len(shape) - done))), 1))
+        points //= widest(grid[axis])
     return grid
 
 

@@ -6,8 +6,6 @@ precision Q that ties neighbours together, or none. The gaps minimise tr(P X Q X
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
-from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +14,7 @@ from fewsense.arrays import Mask, Matrix, Vector
 from fewsense.estimation.filling.neighbours import Neighbours, among_missing
 from fewsense.estimation.filling.trial import Attempt, Trial
 from fewsense.progress import track
+from fewsense.snapshots.tiling import even
 
 Operator = Callable[[Vector], Vector]
 # Takes the values, which it refills in place, and a ridge.
@@ -44,7 +43,7 @@ def between_points(trial: Trial) -> Attempt:
         return np.vstack([np.roll(values, lag, axis=0).T for lag in (0, 1, -1)[: 1 + 2 * serial]])
 
     def prepared(missing: Mask) -> Round:
-        patches = [p for p in _pieces(missing.shape[1], PATCH) if missing[:, p].any()]
+        patches = [p for p in even(missing.shape[1], PATCH) if missing[:, p].any()]
         tables = [Table(stacked(missing[:, patch])) for patch in patches]
 
         def refill(filled: Matrix, ridge: float) -> None:
@@ -65,7 +64,7 @@ def between_snapshots(trial: Trial) -> Attempt:
     def prepared(missing: Mask) -> Round:
         # Each point is one draw, and a covariance needs several draws for each snapshot.
         length = int(np.clip(missing.shape[1] // DRAWS, 8, WINDOW))
-        windows = [w for w in _pieces(len(missing), length) if missing[w].any()]
+        windows = [w for w in even(len(missing), length) if missing[w].any()]
         tables = [
             Table(missing[w], ties, _smoother(ties, missing[w], trial.neighbours)) for w in windows
         ]
@@ -154,11 +153,6 @@ class Table:
         precision = draws * np.linalg.inv(scatter + np.diag(added))
         self.unexplained = 1 / np.diag(precision)
         return (precision + precision.T) / 2
-
-
-def _pieces(length: int, most: int) -> list[slice]:
-    edges = np.linspace(0, length, ceil(length / most) + 1).astype(int).tolist()
-    return [slice(*ends) for ends in pairwise(edges)]
 
 
 def _smoother(ties: sparse.csr_array, missing: Mask, neighbours: Neighbours) -> Operator:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewsense.arrays import Indices, Mask, Matrix, Vector
-from fewsense.errors import FewsenseError, unknown
+from fewsense.errors import FewsenseError
 from fewsense.estimation.filling.covariance import between_points, between_snapshots
 from fewsense.estimation.filling.empty import fill_empty
 from fewsense.estimation.filling.error_bars import error_bars
 from fewsense.estimation.filling.gappy import gappy_pod
-from fewsense.estimation.filling.neighbours import Neighbours
+from fewsense.estimation.filling.neighbours import Neighbours, Places
 from fewsense.estimation.filling.trial import Attempt, Trial, hidden_values
-from fewsense.space import Space
 
 METHODS: dict[str, Callable[[Trial], Attempt]] = {
     "gappy": gappy_pod,
@@ -22,8 +21,6 @@ METHODS: dict[str, Callable[[Trial], Attempt]] = {
 }
 # A method with a smaller share of the blend is not worth finishing.
 LEAST_SHARE = 0.05
-# Filling holds at least this many arrays as large as the snapshots.
-FILL_COPIES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,26 +35,20 @@ class Filling:
     notes: tuple[str, ...]
 
 
-def fill_gaps(
-    space: Space, values: Matrix, times: Vector | None = None, method: str = "auto", seed: int = 0
-) -> Filling:
-    """Fill the NaNs in (samples, size) values. Without times, the rows' order stands for them."""
-    if method != "auto" and method not in METHODS:
-        raise unknown("method", method, ["auto", *METHODS])
-    values = space.flat(values, "The snapshots")
-    missing, order = np.isnan(values), _time_order(values, times)
+def fill_table(values: Matrix, places: Places, order: Indices, method: str, seed: int) -> Filling:
+    """Fill the NaNs in (samples, points × components) values. `order` sorts them in time."""
+    missing = np.isnan(values)
+    _require_two(missing)
     used = np.asarray(~missing.all(axis=0))
     filled, std = values.copy(), np.where(used, np.zeros(values.shape), np.nan)
-    if not (count := np.count_nonzero(missing & used)):
-        return Filling(filled, std, ("There were no gaps to fill.",))
-    neighbours = Neighbours.of(space, used)
+    neighbours = Neighbours.of(places, used)
     where = np.ix_(order, neighbours.entries)
     table, gaps = values[where], missing[where]
     levels, scales = _scales(table, neighbours.components)
     empty = np.asarray(gaps.all(axis=1))
     table = (table - levels) / scales
     doubt = np.zeros(table.shape)
-    notes = [f"Filled {count:,} gaps, {count / gaps.size:.1%} of the values."]
+    notes = []
     if gaps[~empty].any():
         trial = _trial(table[~empty], gaps[~empty], neighbours, seed)
         partly = gaps & ~empty[:, None]
@@ -75,19 +66,12 @@ def fill_gaps(
     return Filling(filled, std, tuple(notes))
 
 
-def _time_order(values: Matrix, times: Vector | None) -> Indices:
-    if np.isinf(values).any():
-        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
-    if np.count_nonzero(~np.isnan(values).all(axis=1)) < min(len(values), 2):
+def _require_two(missing: Mask) -> None:
+    if np.count_nonzero(~missing.all(axis=1)) < 2:
         raise FewsenseError(
             "Fewer than two snapshots hold any value, so there is nothing to learn the gaps from. "
             "Check the selection, and what marks a missing value."
         )
-    if times is None:
-        return np.arange(len(values))
-    if np.shape(times) != (len(values),) or not np.isfinite(times).all():
-        raise FewsenseError(f"Give one finite time for each of the {len(values)} samples.")
-    return np.argsort(times, kind="stable")
 
 
 def _scales(table: Matrix, components: Indices) -> tuple[Vector, Vector]:

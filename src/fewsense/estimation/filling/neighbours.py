@@ -1,12 +1,29 @@
 """Which entries of a field lie next to each other."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from fewsense.arrays import Indices, Mask, Matrix, Vector
+from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
 from fewsense.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Where some points are: their indices on a grid, or else their coordinates."""
+
+    positions: Array
+    gridded: bool
+    dimensions: int
+
+    @classmethod
+    def of(cls, space: Space, points: Indices) -> "Places":
+        """Return the places of some of a space's points."""
+        if space.shape is None:
+            return cls(space.embed(space.points[points]), False, space.points.shape[1])
+        return cls(np.stack(np.unravel_index(points, space.shape), 1), True, len(space.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +41,12 @@ class Neighbours:
     dimensions: int
 
     @classmethod
-    def of(cls, space: Space, used: Mask) -> "Neighbours":
+    def of(cls, where: Places, used: Mask) -> "Neighbours":
         """Return the neighbours among the entries that are `used`."""
         from scipy.spatial import KDTree
 
-        width, count = space.components, len(space.points)
-        if space.shape is None:
-            places, dimensions = space.embed(space.points), space.points.shape[1]
-        else:
-            places = np.indices(space.shape).reshape(-1, count).T.astype(float)
-            dimensions = len(space.shape)
+        places, count, dimensions = where.positions, len(where.positions), where.dimensions
+        width = len(used) // count
         points = np.flatnonzero(used.reshape(count, width).any(axis=1))
         points = points[KDTree(places[points], compact_nodes=False).indices]
         entries = (points[:, None] * width + np.arange(width)).ravel()
@@ -41,10 +54,8 @@ class Neighbours:
         components, pairs = entries % width, []
         for component in range(width):
             own = np.flatnonzero(components == component)
-            if space.shape is None:
-                pairs.append(own[_nearest(places[entries[own] // width], 2 * dimensions + 2)])
-            else:
-                pairs.append(own[_adjacent(entries[own] // width, space.shape)])
+            at = places[entries[own] // width]
+            pairs.append(own[_adjacent(at) if where.gridded else _nearest(at, 2 * dimensions + 2)])
         first, second = np.hstack(pairs)
         links = sparse.csr_array((np.ones(len(first)), (first, second)), (len(entries),) * 2)
         return cls(entries, components, links.maximum(links.T), dimensions)
@@ -85,9 +96,10 @@ def _nearest(places: Matrix, count: int) -> Indices:
     return pairs[:, pairs[0] != pairs[1]]
 
 
-def _adjacent(points: Indices, shape: tuple[int, ...]) -> Indices:
-    numbers = np.full(shape, -1)
-    numbers.flat[points] = np.arange(len(points))
-    lines = [np.moveaxis(numbers, axis, 0) for axis in range(len(shape))]
-    pairs = np.hstack([np.stack([line[:-1].ravel(), line[1:].ravel()]) for line in lines])
-    return pairs[:, (pairs >= 0).all(axis=0)]
+def _adjacent(indices: Indices) -> Indices:
+    """Return the pairs of rows that are one step apart along an axis of the grid."""
+    shape = indices.max(axis=0, initial=0) + 2  # so that no step wraps into the next line
+    keys = np.ravel_multi_index(tuple(indices.T), tuple(shape))
+    steps = (prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    pairs = [np.intersect1d(keys + step, keys, True, return_indices=True)[1:] for step in steps]
+    return np.hstack(pairs)

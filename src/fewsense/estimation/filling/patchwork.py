@@ -1,0 +1,183 @@
+"""Snapshots of any size, filled a patch of points at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fewsense import memory
+from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
+from fewsense.errors import FewsenseError, unknown
+from fewsense.estimation.filling.fill import METHODS, Filling, fill_table
+from fewsense.estimation.filling.neighbours import Places
+from fewsense.snapshots import Snapshots, tiling
+from fewsense.snapshots.patches import Patch, rewritten
+from fewsense.space import Space
+
+# A patch has at most this many values, if that leaves it so many points.
+PATCH_VALUES, LEAST_POINTS = 2**22, 1000
+# It sees this share of its width beyond each edge, and this share of its size from far away.
+MARGIN, DISTANT = 1 / 12, 1 / 8
+# Filling holds at least this many arrays as large as a patch.
+COPIES = 10
+# How many snapshots are mixed into the error of a filled value.
+MIXED = 200
+
+# Takes a patch's filling, and returns the arrays to keep of it.
+Finish = Callable[[Filling], list[Matrix]]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What was done in one patch."""
+
+    gaps: int
+    notes: tuple[str, ...]
+
+
+def filled(
+    snapshots: Snapshots, space: Space, times: Vector | None, method: str, seed: int
+) -> tuple[Snapshots, Snapshots, tuple[str, ...]]:
+    """Return the snapshots without gaps, their standard deviations, and what was done."""
+    (values, std), notes = _patchwork(snapshots, space, times, method, seed, _both, 2)
+    return values, std, notes
+
+
+def drawn(
+    snapshots: Snapshots, space: Space, times: Vector | None, seed: int
+) -> tuple[Snapshots, tuple[str, ...]]:
+    """Return the snapshots with a likely draw in each gap, and what was done."""
+    (values,), notes = _patchwork(snapshots, space, times, "auto", seed, partial(_draw, seed), 1)
+    return values, notes
+
+
+def anomalies(snapshots: Snapshots) -> Snapshots:
+    """Return each value less its point's mean, and zero in the gaps: the crudest fill."""
+    runs = tiling.even(snapshots.points, _patch_size(snapshots))
+    patches = [Patch(np.r_[run], _anomalies) for run in runs]
+    return rewritten(snapshots, patches, [runs], 1, "Setting the gaps to the mean")[1][0]
+
+
+def require_memory(snapshots: Snapshots) -> None:
+    """Refuse snapshots of which not even a patch can be filled."""
+    memory.require(
+        COPIES * snapshots.samples * snapshots.components * _patch_size(snapshots),
+        f"Filling the gaps in {snapshots.samples:,} snapshots",
+        "Fill shorter stretches of time, or mask the points that have gaps.",
+    )
+
+
+def _anomalies(values: Matrix) -> tuple[None, Array]:
+    masked = np.ma.masked_array(values, np.isnan(values))
+    return None, np.ma.filled(masked - masked.mean(axis=0), 0.0)[None]
+
+
+def _both(found: Filling) -> list[Matrix]:
+    return [found.values, found.std]
+
+
+def _draw(seed: int, found: Filling) -> list[Matrix]:
+    """Filled values alone would make the field look too predictable, so each gets an error.
+
+    That is of its own size, and as smooth as the snapshots: the same random mixture of them in
+    every patch.
+    """
+    shapes = (found.values - found.values.mean(axis=0))[:: len(found.values) // MIXED + 1]
+    shapes /= np.linalg.norm(shapes, axis=0) + 1e-300
+    mixing = np.random.default_rng(seed).standard_normal((len(found.values), len(shapes)))
+    return [found.values + found.std * (mixing @ shapes)]
+
+
+def _patchwork(
+    snapshots: Snapshots,
+    space: Space,
+    times: Vector | None,
+    method: str,
+    seed: int,
+    finish: Finish,
+    copies: int,
+) -> tuple[list[Snapshots], tuple[str, ...]]:
+    if method != "auto" and method not in METHODS:
+        raise unknown("method", method, ["auto", *METHODS])
+    fill = partial(
+        fill_table, order=_time_order(times, snapshots.samples), method=method, seed=seed
+    )
+    shape = space.shape or (len(space.points),)
+    grid = tiling.cubes(shape, _patch_size(snapshots))
+    boxes = tiling.boxes(grid)
+    distant = _distant_points(space, _patch_size(snapshots) if len(boxes) > 1 else 0, seed)
+    entries = distant[:, None] * space.components + np.arange(space.components)
+    afar = snapshots.at(entries.ravel())
+    patches = []
+    for box in boxes:
+        points, inside = _with_margin(box, shape)
+        outside = ~np.isin(distant, points)
+        places = Places.of(space, np.r_[points, distant[outside]])
+        work = partial(_fill_patch, fill, finish, places, inside, afar, outside)
+        patches.append(Patch(points, work))
+    remarks, results = rewritten(snapshots, patches, grid, copies, "Filling the gaps")
+    return results, _notes(remarks, snapshots.samples * int(space.valid.sum()))
+
+
+def _patch_size(snapshots: Snapshots) -> int:
+    most = max(PATCH_VALUES // (snapshots.samples * snapshots.components), LEAST_POINTS)
+    return min(most, snapshots.points)
+
+
+def _time_order(times: Vector | None, samples: int) -> Indices:
+    if times is None:
+        return np.arange(samples)
+    if np.shape(times) != (samples,) or not np.isfinite(times).all():
+        raise FewsenseError(f"Give one finite time for each of the {samples} samples.")
+    return np.argsort(times, kind="stable")
+
+
+def _distant_points(space: Space, size: int, seed: int) -> Indices:
+    """Return points from all over the field, which tell of a patch that a gap covers entirely."""
+    used = np.flatnonzero(space.valid.any(axis=1))
+    return np.sort(np.random.default_rng(seed).permutation(used)[: int(DISTANT * size)])
+
+
+def _with_margin(box: tiling.Box, shape: tuple[int, ...]) -> tuple[Indices, Mask]:
+    """Return the points in and around a box, and which are in it."""
+    lines, inside = [], np.ones((), bool)
+    for span, length in zip(box, shape, strict=True):
+        margin = int(np.ceil(MARGIN * (span.stop - span.start)))
+        lines.append(np.arange(max(span.start - margin, 0), min(span.stop + margin, length)))
+        inside = inside[..., None] & (span.start <= lines[-1]) & (lines[-1] < span.stop)
+    return np.ravel_multi_index(np.ix_(*lines), shape).ravel(), inside.ravel()
+
+
+def _fill_patch(
+    fill: Callable[[Matrix, Places], Filling],
+    finish: Finish,
+    places: Places,
+    inside: Mask,
+    afar: Matrix,
+    outside: Mask,
+    values: Matrix,
+) -> tuple[Remark, Array]:
+    if np.isinf(values).any() or np.isinf(afar).any():
+        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
+    components = values.shape[1] // len(inside)
+    kept = np.flatnonzero(np.repeat(inside, components))
+    own = values.take(kept, axis=1)
+    missing = np.isnan(own)
+    never = missing.all(axis=0)
+    if gaps := int(np.count_nonzero(missing & ~never)):
+        whole = fill(np.hstack([values, afar[:, np.repeat(outside, components)]]), places)
+        found = Filling(whole.values.take(kept, axis=1), whole.std.take(kept, axis=1), whole.notes)
+    else:
+        found = Filling(own, np.where(never, np.nan, np.zeros(own.shape)), ())
+    return Remark(gaps, found.notes), np.array(finish(found))
+
+
+def _notes(remarks: list[Remark], values: int) -> tuple[str, ...]:
+    if not (gaps := sum(remark.gaps for remark in remarks)):
+        return ("There were no gaps to fill.",)
+    summary = f"Filled {gaps:,} gaps, {gaps / values:.1%} of the values."
+    notes = max(remarks, key=lambda remark: remark.gaps).notes
+    if len(remarks) > 1:
+        notes = (f"Of {len(remarks):,} patches, this is about the one with most gaps.", *notes)
+    return (summary, *notes)

@@ -1,0 +1,68 @@
+"""Passes for work that needs each point's neighbours: over patches of points that may overlap."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fewsense.arrays import Indices, Matrix
+from fewsense.parallel import in_threads
+from fewsense.progress import track
+from fewsense.snapshots import cluster, mapped, tiling
+from fewsense.snapshots.blocks import floating, separated
+from fewsense.snapshots.snapshots import Snapshots
+from fewsense.snapshots.tiling import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Some points, and the work on their (samples, points × components) values in float64."""
+
+    points: Indices
+    work: Callable[[Matrix], Any]
+
+
+def summed(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Any:
+    """Return the sum of the patches' results."""
+    if client := cluster.client_for(*snapshots.parts):
+        return cluster.total(client, _on_workers(snapshots, patches), label)
+    return sum(_here(snapshots, patches, label), 0.0)
+
+
+def rewritten(
+    snapshots: Snapshots, patches: Sequence[Patch], grid: Grid, copies: int, label: str
+) -> tuple[list[Any], list[Snapshots]]:
+    """Return each patch's remark, and new snapshots that are put together from the patches.
+
+    There is a patch for each box of `grid`, which covers the points. Its work returns a remark and
+    (copies, samples, the box's points × components) values. The new snapshots are kept like the
+    old ones: in memory, in a temporary file, or on the workers.
+    """
+    dtype = np.result_type(*map(floating, snapshots.parts))
+    shape = (copies, snapshots.components, snapshots.samples)
+    if client := cluster.client_for(*snapshots.parts):
+        results = _on_workers(snapshots, patches)
+        remarks, values = cluster.stored(client, results, shape, grid, dtype, label)
+    else:
+        allocate: Any = np.empty if snapshots.in_memory else mapped.scratch
+        remarks, values = [], allocate((*shape, *(ranges[-1].stop for ranges in grid)), dtype)
+        results = _here(snapshots, patches, label)
+        for (remark, rows), box in zip(results, tiling.boxes(grid), strict=True):
+            place = values[(..., *box)]
+            mapped.write(place, separated(rows, place.shape, dtype))
+            remarks.append(remark)
+    return remarks, [Snapshots.of(list(copy)) for copy in values]
+
+
+def _here(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Iterator[Any]:
+    def run(patch: Patch) -> Any:
+        return patch.work(snapshots.patch(patch.points))
+
+    if len(patches) > 1:
+        snapshots.regroup()
+    return iter(track(in_threads(run, patches), label, len(patches)))
+
+
+def _on_workers(snapshots: Snapshots, patches: Sequence[Patch]) -> Any:
+    return cluster.on_patches(snapshots.parts, [(each.points, each.work) for each in patches])
