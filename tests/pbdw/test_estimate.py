@@ -103,6 +103,19 @@ def test_cross_validation_foresees_the_distance_of_unseen_fields():
     np.testing.assert_allclose(foreseen, held_out_distances(pod(TRAINING, SPACE, 30), UNSEEN), 0.35)
 
 
+@pytest.mark.parametrize("centre", [True, False])
+def test_cross_validation_equals_a_pod_for_each_fold(centre):
+    squares = [
+        held_out_distances(
+            pod(np.delete(TRAINING, block, axis=0), SPACE, 30, centre=centre), TRAINING[block]
+        )
+        ** 2
+        for block in np.split(np.arange(100), 5)
+    ]
+    found = cross_validated_distances(TRAINING, SPACE, 30, centre=centre)
+    np.testing.assert_allclose(found, np.sqrt(np.mean(squares, axis=0)), rtol=1e-6)
+
+
 def test_too_few_sensors_have_no_bound_and_no_estimate():
     found = stability(BASIS, SENSORS[:7])
     assert found.beta == 0 and found.bound(UNSEEN[0]) == np.inf

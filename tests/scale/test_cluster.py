@@ -122,11 +122,12 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     np.testing.assert_array_equal(after.linear.decoder, before.linear.decoder)
 
 
+@pytest.mark.filterwarnings("ignore:Even on training snapshots")
 @pytest.mark.parametrize(
     "options",
     [
         {"estimator": "pbdw", "inner": "h1"},
-        {"estimator": "pbdw", "basis": "cosine"},
+        {"estimator": "pbdw", "basis": "rbf"},
         {"estimator": fs.Gappy("cv"), "modes": 5},
         {"estimator": "kriging", "basis": "elm", "modes": 8},
         {"estimator": "kriging", "basis": "wavelet", "modes": 12},

@@ -13,7 +13,7 @@ import fewsense as fs
 from fewsense import memory
 from fewsense.bases import iteration, spectrum, survey
 from fewsense.labels import describe
-from fewsense.snapshots import Snapshots, tiling
+from fewsense.snapshots import Snapshots, source, tiling
 
 
 def peak_bytes(function):
@@ -129,3 +129,25 @@ def test_a_float32_table_is_not_copied(rng):
     values = rng.random((20, 30), np.float32)
     _, examples = describe(pd.DataFrame(values, copy=False))
     assert np.shares_memory(examples.parts[0], values)
+
+
+def test_many_snapshots_in_a_matrix_inner_product(rng, long_data):
+    fields = smooth(rng, 120, 90)
+    space = fs.Space.grid([np.linspace(0, 1, 90)], "h1")
+    centred = fields - fields.mean(axis=0)
+    squares = np.linalg.eigvalsh(centred @ space.inner @ centred.T)[::-1]
+    basis = fs.bases.pod(fields, space, 5)
+    np.testing.assert_allclose(119 * basis.variances, squares[:5], rtol=1e-6)
+    np.testing.assert_allclose(basis.modes @ space.inner @ basis.modes.T, np.eye(5), atol=1e-8)
+    needed = np.searchsorted(np.cumsum(squares), 0.99 * squares.sum()) + 1
+    assert len(fs.bases.pod(fields, space, energy=0.99)) == needed
+
+
+def test_chosen_samples_of_a_memory_map_are_not_copied(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**16)
+    monkeypatch.setattr(source, "LOADED_BYTES", 0)
+    np.save(tmp_path / "u.npy", values := rng.random((50, 40_000)))
+    stored, kept = Snapshots.of([np.load(tmp_path / "u.npy", mmap_mode="r")]), np.r_[:20, 30:50]
+    assert peak_bytes(lambda: stored.only(kept).counts()) < values.nbytes / 4
+    np.testing.assert_array_equal(stored.only(kept).only(slice(15, 25)).rows(), values[kept][15:25])
+    np.testing.assert_array_equal(stored.only(kept).at(kept), values[np.ix_(kept, kept)])

@@ -1,4 +1,4 @@
-"""Gaps filled by the blend of methods that does best on hidden values."""
+"""One table's gaps, filled by the blend of methods that does best on hidden values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from fewsense.estimation.filling.empty import fill_empty
 from fewsense.estimation.filling.error_bars import error_bars
 from fewsense.estimation.filling.gappy import gappy_pod
 from fewsense.estimation.filling.neighbours import Neighbours, Places
+from fewsense.estimation.filling.overview import Guide
 from fewsense.estimation.filling.trial import Attempt, Trial, hidden_values
 
 METHODS: dict[str, Callable[[Trial], Attempt]] = {
@@ -21,6 +22,10 @@ METHODS: dict[str, Callable[[Trial], Attempt]] = {
 }
 # A method with a smaller share of the blend is not worth finishing.
 LEAST_SHARE = 0.05
+
+
+class TooSparseError(FewsenseError):
+    """Too little was observed to learn from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +40,50 @@ class Filling:
     notes: tuple[str, ...]
 
 
-def fill_table(values: Matrix, places: Places, order: Indices, method: str, seed: int) -> Filling:
-    """Fill the NaNs in (samples, points × components) values. `order` sorts them in time."""
+def fill_table(
+    values: Matrix, places: Places, guide: Guide | None, order: Indices, method: str, seed: int
+) -> Filling:
+    """Fill the NaNs in (samples, points × components) values. `order` sorts them in time.
+
+    Where the points are only a patch of the field, `guide` gives a second opinion.
+    """
+    if np.isinf(values).any():
+        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
     missing = np.isnan(values)
-    _require_two(missing)
     used = np.asarray(~missing.all(axis=0))
-    filled, std = values.copy(), np.where(used, np.zeros(values.shape), np.nan)
-    neighbours = Neighbours.of(places, used)
+    gaps, exact = missing & used, np.where(used, np.zeros(values.shape), np.nan)
+    if not gaps.any():
+        return Filling(values, exact, ())
+    try:
+        found = _from_within(values, Neighbours.of(places, used), order, method, seed)
+        found = found if guide is None else _combined(found, *guide.guess(values))
+    except TooSparseError:
+        if guide is None:
+            raise
+        found = Filling(*guide.guess(values), ())
+    # A point that was often seen and never changed, such as a wall, keeps its value.
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    steady = (low == high) & ((~missing).sum(axis=0) >= max(len(values) / 4, 8))
+    found.values[:, steady] = low[steady]
+    return Filling(
+        np.where(gaps, found.values, values), np.where(gaps, found.std, exact), found.notes
+    )
+
+
+def _from_within(
+    values: Matrix, neighbours: Neighbours, order: Indices, method: str, seed: int
+) -> Filling:
     where = np.ix_(order, neighbours.entries)
-    table, gaps = values[where], missing[where]
-    levels, scales = _scales(table, neighbours.components)
+    table = values[where]
+    gaps = np.isnan(table)
     empty = np.asarray(gaps.all(axis=1))
-    table = (table - levels) / scales
-    doubt = np.zeros(table.shape)
-    notes = []
+    if np.count_nonzero(~empty) < 2:
+        raise TooSparseError(
+            "Fewer than two snapshots hold any value, so there is nothing to learn the gaps from. "
+            "Check the selection, and what marks a missing value."
+        )
+    levels, scales = _scales(table, neighbours.components)
+    table, doubt, notes = (table - levels) / scales, np.zeros(table.shape), []
     if gaps[~empty].any():
         trial = _trial(table[~empty], gaps[~empty], neighbours, seed)
         partly = gaps & ~empty[:, None]
@@ -57,21 +92,19 @@ def fill_table(values: Matrix, places: Places, order: Indices, method: str, seed
     if empty.any():
         fill_empty(table, doubt, empty)
         notes.append(f"{empty.sum()} snapshot(s) had no values, and follow the times around them.")
+    filled, std = np.zeros((2, *values.shape))
     filled[where], std[where] = table * scales + levels, doubt * scales
-    # A point that was often seen and never changed, such as a wall, keeps its value.
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    steady = (low == high) & ((~missing).sum(axis=0) >= max(len(values) / 4, 8))
-    filled[:, steady] = low[steady]
-    np.copyto(filled, values, where=~missing)
     return Filling(filled, std, tuple(notes))
 
 
-def _require_two(missing: Mask) -> None:
-    if np.count_nonzero(~missing.all(axis=1)) < 2:
-        raise FewsenseError(
-            "Fewer than two snapshots hold any value, so there is nothing to learn the gaps from. "
-            "Check the selection, and what marks a missing value."
-        )
+def _combined(found: Filling, values: Matrix, std: Matrix) -> Filling:
+    """Weigh two estimates by their precisions. Their errors are taken to go together."""
+    share = found.std**2 / (found.std**2 + std**2 + 1e-300)
+    return Filling(
+        found.values + share * (values - found.values),
+        found.std + share * (std - found.std),
+        found.notes,
+    )
 
 
 def _scales(table: Matrix, components: Indices) -> tuple[Vector, Vector]:
@@ -87,7 +120,7 @@ def _scales(table: Matrix, components: Indices) -> tuple[Vector, Vector]:
 def _trial(table: Matrix, gaps: Mask, neighbours: Neighbours, seed: int) -> Trial:
     hidden = hidden_values(gaps, np.random.default_rng(seed))
     if not hidden.any():
-        raise FewsenseError(
+        raise TooSparseError(
             "Too few values were observed to test any way of filling the gaps. Give more "
             "snapshots, so that points are seen more than once."
         )

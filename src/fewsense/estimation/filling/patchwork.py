@@ -1,7 +1,7 @@
 """Snapshots of any size, filled a patch of points at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,19 +11,21 @@ from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
 from fewsense.errors import FewsenseError, unknown
 from fewsense.estimation.filling.fill import METHODS, Filling, fill_table
 from fewsense.estimation.filling.neighbours import Places
+from fewsense.estimation.filling.overview import Guide, Overview
 from fewsense.snapshots import Snapshots, tiling
 from fewsense.snapshots.patches import Patch, rewritten
 from fewsense.space import Space
 
 # A patch has at most this many values, if that leaves it so many points.
 PATCH_VALUES, LEAST_POINTS = 2**22, 1000
-# It sees this share of its width beyond each edge, and this share of its size from far away.
-MARGIN, DISTANT = 1 / 12, 1 / 8
+# It sees this share of its width beyond each edge.
+MARGIN = 1 / 12
 # Filling holds at least this many arrays as large as a patch.
 COPIES = 10
 # How many snapshots are mixed into the error of a filled value.
 MIXED = 200
 
+Fill = Callable[[Matrix, Places, Guide | None], Filling]
 # Takes a patch's filling, and returns the arrays to keep of it.
 Finish = Callable[[Filling], list[Matrix]]
 
@@ -106,16 +108,13 @@ def _patchwork(
     shape = space.shape or (len(space.points),)
     grid = tiling.cubes(shape, _patch_size(snapshots))
     boxes = tiling.boxes(grid)
-    distant = _distant_points(space, _patch_size(snapshots) if len(boxes) > 1 else 0, seed)
-    entries = distant[:, None] * space.components + np.arange(space.components)
-    afar = snapshots.at(entries.ravel())
+    overview = _overview(snapshots, space, fill, seed) if len(boxes) > 1 else None
     patches = []
     for box in boxes:
         points, inside = _with_margin(box, shape)
-        outside = ~np.isin(distant, points)
-        places = Places.of(space, np.r_[points, distant[outside]])
-        work = partial(_fill_patch, fill, finish, places, inside, afar, outside)
-        patches.append(Patch(points, work))
+        places = Places.of(space, points)
+        guide = None if overview is None else overview.near(places.positions)
+        patches.append(Patch(points, partial(_fill_patch, fill, finish, places, inside, guide)))
     remarks, results = rewritten(snapshots, patches, grid, copies, "Filling the gaps")
     return results, _notes(remarks, snapshots.samples * int(space.valid.sum()))
 
@@ -133,10 +132,14 @@ def _time_order(times: Vector | None, samples: int) -> Indices:
     return np.argsort(times, kind="stable")
 
 
-def _distant_points(space: Space, size: int, seed: int) -> Indices:
-    """Return points from all over the field, which tell of a patch that a gap covers entirely."""
+def _overview(snapshots: Snapshots, space: Space, fill: Fill, seed: int) -> Overview:
+    """Return the overview from a patch's worth of points, drawn from the whole field."""
     used = np.flatnonzero(space.valid.any(axis=1))
-    return np.sort(np.random.default_rng(seed).permutation(used)[: int(DISTANT * size)])
+    points = np.sort(np.random.default_rng(seed).permutation(used)[: _patch_size(snapshots)])
+    places = replace(Places.of(space, points), gridded=False)
+    entries = points[:, None] * space.components + np.arange(space.components)
+    found = fill(snapshots.at(entries.ravel()), places, None)
+    return Overview.of(places.positions, found.values, found.std)
 
 
 def _with_margin(box: tiling.Box, shape: tuple[int, ...]) -> tuple[Indices, Mask]:
@@ -150,27 +153,12 @@ def _with_margin(box: tiling.Box, shape: tuple[int, ...]) -> tuple[Indices, Mask
 
 
 def _fill_patch(
-    fill: Callable[[Matrix, Places], Filling],
-    finish: Finish,
-    places: Places,
-    inside: Mask,
-    afar: Matrix,
-    outside: Mask,
-    values: Matrix,
+    fill: Fill, finish: Finish, places: Places, inside: Mask, guide: Guide | None, values: Matrix
 ) -> tuple[Remark, Array]:
-    if np.isinf(values).any() or np.isinf(afar).any():
-        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
-    components = values.shape[1] // len(inside)
-    kept = np.flatnonzero(np.repeat(inside, components))
-    own = values.take(kept, axis=1)
-    missing = np.isnan(own)
-    never = missing.all(axis=0)
-    if gaps := int(np.count_nonzero(missing & ~never)):
-        whole = fill(np.hstack([values, afar[:, np.repeat(outside, components)]]), places)
-        found = Filling(whole.values.take(kept, axis=1), whole.std.take(kept, axis=1), whole.notes)
-    else:
-        found = Filling(own, np.where(never, np.nan, np.zeros(own.shape)), ())
-    return Remark(gaps, found.notes), np.array(finish(found))
+    found = fill(values, places, guide)
+    kept = np.repeat(inside, values.shape[1] // len(inside))
+    gaps = np.count_nonzero(np.isnan(values) & ~np.isnan(found.values) & kept)
+    return Remark(int(gaps), found.notes), np.compress(kept, finish(found), axis=-1)
 
 
 def _notes(remarks: list[Remark], values: int) -> tuple[str, ...]:
