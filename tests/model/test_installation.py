@@ -265,4 +265,4 @@ def test_faults_in_public_data(data, rng, name):
     for faulty, least in ((0 * healthy, 0.99), (healthy + offsets, 0.9)):
         runs = [rebuilt(np.where(np.arange(20) == sensor, faulty, healthy)) for sensor in range(20)]
         assert np.mean([flags[:, sensor] for sensor, (flags, _) in enumerate(runs)]) >= least
-        assert np.mean([error for _, error in runs]) <= 1.3 * usual
+        assert max(error for _, error in runs) <= 1.3 * usual

@@ -80,7 +80,7 @@ class Blend:
     ) -> Estimate:
         """Rebuild readings. With a `memory` only earlier samples are used, and it moves on."""
         rows, single = reading_rows(self.sensors, readings)
-        rows, suspect, misfit = self._screened(rows)
+        rows, suspect, misfit = self._screened(rows, together=memory is None)
         filled, kriged = self.linear.complete(rows)
         if self.decoders.plain is not self.linear:
             kriged = self.decoders.plain.complete(rows)[1]
@@ -107,11 +107,13 @@ class Blend:
             partial(self._std, verdict, samples=slice(None)),
         )
 
-    def _screened(self, rows: Matrix) -> tuple[Matrix, Mask, Vector]:
+    def _screened(self, rows: Matrix, together: bool) -> tuple[Matrix, Mask, Vector]:
         """Return the readings without the faulty ones, which those were, and the misfit left."""
         screen, centred = self.decoders.screen, self.decoders.centred(rows)
         residuals, misfit = screen.misfits(centred)
         suspect = screen.suspects(centred, residuals, self.residual_sizes, self.fault_limit)
+        if together:
+            suspect = screen.lasting(centred, suspect, self.residual_sizes, self.fault_limit)
         if suspect.any():
             rows = np.where(np.repeat(suspect, self.sensors.width, axis=1), np.nan, rows)
             changed = suspect.any(axis=1)
