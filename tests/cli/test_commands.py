@@ -94,16 +94,42 @@ def test_printed_sites_keep_their_digits_and_units(run):
         assert f"{fs.load('m.fewsense').sites.y[0]:.2f}" in printed and "(y in m)" in printed
 
 
-def test_readings_in_another_unit_are_pointed_out(run, tmp_path):
+def test_readings_in_another_unit_are_refused(run, tmp_path):
     fields = xr.load_dataset("fields.nc")
     fields["u"].attrs["units"] = "degrees_Celsius"
     fields.to_netcdf("a.nc")
     run("fit a.nc --sensors 2 -o m.fewsense")
-    header = 's01:u (°C),s01:v (mm/s),"Temp, °F",s02:v (m/s)'
-    (tmp_path / "log.csv").write_text(header + "\n0.5,0.5,0.5,0.5\n", encoding="utf-8")
-    told = run("reconstruct m.fewsense log.csv --channel Temp=s02:u -o out.nc").err
-    assert "'s01:v' says 'mm/s', but the model is in 'm/s'" in told and "'s02:u' says '°F'" in told
-    assert told.count("not converted") == 2
+
+    def logged(speed, temperature, code):
+        header = f's01:u (°C),s01:v ({speed}),"Temp, {temperature}",s02:v (m/s)'
+        (tmp_path / "log.csv").write_text(header + "\n0.5,0.5,0.5,0.5\n", encoding="utf-8")
+        told = run("reconstruct m.fewsense log.csv --channel Temp=s02:u -o out.nc", code).err
+        return " ".join(told.split())
+
+    assert "s01:v are in 'mm/s', but the model was fitted in 'm/s'" in logged("mm/s", "°C", 1)
+    assert "s02:u are in '°F'" in logged("m/s", "°F", 1)
+    assert not (tmp_path / "out.nc").exists()
+    logged("m s-1", "°C", 0)
+
+
+def test_scores_on_the_examples_are_called_so(run):
+    run("fit fields.nc --sensors 2 --samples :20 -o m.fewsense")
+    assert "fitted on 20 of these" in run("evaluate m.fewsense fields.nc").err
+    assert "fitted on" not in run("evaluate m.fewsense fields.nc --samples 20:").err
+
+
+def test_measuring_needs_only_the_variables_that_are_read(run):
+    fields = xr.load_dataset("fields.nc")
+    model = fs.fit(fields, 3, kinds=[fs.Kind("probe", ["v"])])
+    expected = model.measure(fields)
+    for given in (fields[["v"]], fields["v"]):
+        xr.testing.assert_identical(model.measure(given), expected)
+    fs.save(model, "m.fewsense")
+    fields[["v"]].to_netcdf("v.nc")
+    run("measure m.fewsense v.nc -o readings.csv")
+    np.testing.assert_allclose(pd.read_csv("readings.csv").iloc[:, -3:], expected[..., 1])
+    with pytest.raises(fs.FewsenseError, match="no variable 'u'"):
+        model.evaluate(fields[["v"]])
 
 
 def test_faulty_missing_and_renamed_readings_are_reported(run):

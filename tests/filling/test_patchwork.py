@@ -34,17 +34,20 @@ def scores(filled, truth, gaps):
 
 @pytest.mark.parametrize(("cloud", "loss"), [(1, 1.1), (8, 1.6)])
 def test_patches_lose_little_even_under_clouds_larger_than_they_are(rng, in_patches, cloud, loss):
-    truth = weather(rng)
-    gaps = blurred(rng, truth.shape, cloud) > 0.6
-    gappy = np.where(gaps, np.nan, truth)
-    whole, _ = scores(fs.fill(gappy), truth, gaps)
-    in_patches(16 * 16)
-    filled = fs.fill(gappy)
-    error, coverage = scores(filled, truth, gaps)
+    wholes, parts = [], []
+    for _ in range(3):  # a few large clouds are too few to judge by
+        truth = weather(rng)
+        gaps = blurred(rng, truth.shape, cloud) > 0.6
+        gappy = np.where(gaps, np.nan, truth)
+        in_patches(48 * 48)
+        wholes.append(scores(fs.fill(gappy), truth, gaps)[0])
+        in_patches(16 * 16)
+        parts.append(scores(filled := fs.fill(gappy), truth, gaps))
+    error, coverage = np.mean(parts, axis=0)
+    assert error < loss * np.mean(wholes)
+    assert 0.91 < coverage < 0.99
     assert "9 patches" in filled.notes[1]
     assert f"Filled {gaps.sum():,} gaps" in filled.notes[0]
-    assert error < loss * whole
-    assert 0.91 < coverage < 0.99
     assert (filled.field[~gaps] == truth[~gaps]).all()
     assert not filled.std[~gaps].any()
 

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import fewsense as fs
+from fewsense.model.evaluation import examples_among
 
 FOLDER = Path(__file__).parent / "stored"
 
@@ -29,3 +30,5 @@ def test_a_stored_model_gives_its_results(path):
     if f"{name}_std" in expected:
         np.testing.assert_allclose(result.std, expected[f"{name}_std"], rtol=1e-4, atol=1e-7)
     assert result.field.units == "m/s" and len(model.sites) == 6
+    seen = examples_among(model, model.layout.examples(fields())[0])
+    assert seen.tolist() == [True] * 48 + [False] * 12

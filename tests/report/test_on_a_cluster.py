@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
 from stored import shrink, weather
 
 import fewsense as fs
@@ -9,22 +8,6 @@ from fewsense.cli import main
 from fewsense.report import pictures
 from fewsense.report.trial import Trial
 from fewsense.snapshots import source
-
-
-@pytest.fixture(scope="module")
-def client():
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-        ) as cluster,
-        Client(cluster) as connected,
-    ):
-        yield connected
 
 
 @pytest.fixture(scope="module")

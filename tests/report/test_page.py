@@ -144,6 +144,19 @@ def test_examples_with_gaps_at_every_point_are_known_too(plate, rng, options):
         assert not Trial.of(model, others).is_training
 
 
+def test_examples_among_the_test_fields_are_left_out(model, plate):
+    mixed, new = Trial.of(model, plate[80:].astype(np.float32)), Trial.of(model, plate[100:])
+    assert (mixed.left_out, mixed.is_training, new.left_out) == (20, False, 0)
+    assert mixed.error == pytest.approx(new.error, rel=1e-4)
+    assert "Left out: 20 more" in findings(model, mixed)[1].reason
+
+
+def test_new_fields_that_are_blank_at_the_sensors_are_not_taken_for_examples(rng):
+    rain = np.where(rng.random((60, 1)) < 0.5, 0.0, rng.random((60, 40)))
+    trial = Trial.of(fs.fit(rain[:40], 3, estimator="kriging"), rain[40:])
+    assert (trial.left_out, trial.is_training) == (0, False)
+
+
 def test_error_bars_from_two_examples_are_called_unchecked(plate):
     trial = findings(fs.fit(plate[:2], 1), None)
     assert "neither calibrated nor tried" in trial[2].reason

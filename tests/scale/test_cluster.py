@@ -4,7 +4,7 @@ import time
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster, futures_of
+from distributed import futures_of
 from stored import assert_same_model, shrink, weather
 
 import fewsense as fs
@@ -16,25 +16,6 @@ from fewsense.snapshots import active_client, source, tiling
 from fewsense.snapshots import cluster as snapshots_cluster
 
 FIELDS = weather(np.random.default_rng(0))
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address="127.0.0.1:0",
-    ) as started:
-        yield started
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster) as connected:
-        yield connected
 
 
 @pytest.fixture(autouse=True)

@@ -112,8 +112,9 @@ def test_masks_of_lazy_arrays_become_nan(tmp_path):
 
 @pytest.mark.parametrize(
     ("chunks", "most"),
-    # Once for the mask, the survey, the modes, the cross-validation's points and the sensors.
-    [(CHUNKS["points"], 5), (CHUNKS["snapshots"], 2), ((40, 25, 30), 1)],
+    # Once for the mask, the survey, the modes, the cross-validation's points, the sensors and
+    # the fingerprints.
+    [(CHUNKS["points"], 6), (CHUNKS["snapshots"], 2), ((40, 25, 30), 1)],
 )
 def test_passes_of_a_fit(chunks, most):
     counted = Counted(FIELDS.values, chunks)

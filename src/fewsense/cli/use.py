@@ -1,6 +1,6 @@
 """The commands that use a saved model."""
 
-from itertools import compress, cycle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,7 +59,9 @@ def measure(
 
     reading = reading or FieldOptions()
     fitted = opened(model, output, *reading.inputs(list(files)))
-    examples, samples = fitted.layout.examples(fields_for(fitted, list(files), reading))
+    unread = fitted.channels.unread
+    fields = fields_for(fitted, list(files), reading, unread)
+    examples, samples = fitted.layout.examples(fields, unread)
     table = fitted.channels.table(fitted.estimator.sensors.read(examples), samples)
     write_table(table, output)
     print(f"Wrote {len(table)} samples of {len(fitted.names)} sensors to {output}.")
@@ -106,7 +108,6 @@ def reconstruct(
         **(table or TableOptions()).table_settings(),
     )
     tell(frame.attrs["notes"])
-    tell(_other_units(fitted, frame.attrs["units"]))
     result = fitted.reconstruct(frame)
     write_fields(result, output)
     tell(_doubts(result, [str(label) for label in frame.index], int(frame.isna().sum().sum())))
@@ -127,9 +128,15 @@ def evaluate(
     json
         Print JSON.
     """
+    from fewsense.model.evaluation import evaluation, examples_among
+
     fitted = opened(model)
     fields = fields_for(fitted, list(files), reading or FieldOptions())
-    show_table(fitted.evaluate(fields).reset_index(), json)
+    truth, samples = fitted.layout.examples(fields)
+    show_table(evaluation(fitted, truth, samples.times(), True, 0).reset_index(), json)
+    if seen := examples_among(fitted, truth).sum():
+        note = f"The model was fitted on {seen:,} of these {truth.samples:,} fields"
+        tell([f"{note}, so the scores flatter it. Choose the others with --samples."])
 
 
 def opened(model: Path, output: Path | None = None, *inputs: Path) -> "Model":
@@ -143,29 +150,12 @@ def opened(model: Path, output: Path | None = None, *inputs: Path) -> "Model":
 
 
 def fields_for(
-    model: "Model", files: list[str], reading: FieldOptions
+    model: "Model", files: list[str], reading: FieldOptions, unread: Sequence[str] = ()
 ) -> "xr.Dataset | xr.DataArray":
     """Return the model's variables from some files, or the one that --var names in their place."""
-    names = [variable.name for variable in model.layout.variables]
+    names = [variable.name for variable in model.layout.needed(unread)]
     fields = reading.open(files, [name for name in names if name])
     return next(iter(fields.values())) if len(names) == len(fields) == 1 else fields
-
-
-def _other_units(model: "Model", stated: dict[str, str]) -> list[str]:
-    """Return a sentence for each unit in the readings' headers that is not the model's."""
-    from fewsense.files.headers import same_unit
-
-    channels = model.channels
-    expected = compress(cycle(model.layout.units), channels.taken)
-    columns: dict[tuple[str, str], list[str]] = {}
-    for column, unit in zip(channels.columns, expected, strict=True):
-        if unit and column in stated and not same_unit(stated[column], unit):
-            columns.setdefault((stated[column], unit), []).append(column)
-    return [
-        f"The header of {listed(names)} says {theirs!r}, but the model is in {ours!r}. Readings "
-        "are not converted, so the result is wrong unless these are one unit."
-        for (theirs, ours), names in columns.items()
-    ]
 
 
 def _doubts(result: "Result", labels: list[str], missing: int) -> list[str]:

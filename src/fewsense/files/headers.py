@@ -5,7 +5,6 @@ import re
 _UNIT = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])")
 # As in "Temp, °F". Other words after a comma may belong to a station's name.
 _LOGGER_UNIT = re.compile(r", (°[CF]|%)$")
-_TEMPERATURES = {"celsius": "C", "oc": "C", "fahrenheit": "F", "kelvin": "K"}
 _COMPONENT = re.compile(r"(.+?)(?::([012])|\[([ijk012])\])")
 _AXES = {"0": "x", "1": "y", "2": "z", "i": "x", "j": "y", "k": "z"}
 _POSITION = re.compile(
@@ -39,16 +38,6 @@ def stated_unit(header: str) -> str:
     """Return the unit in brackets, or a logger's after a comma, or ""."""
     name, unit = split_unit(header)
     return unit or (match[1] if (match := _LOGGER_UNIT.search(name)) else "")
-
-
-def same_unit(first: str, second: str) -> bool:
-    """Say whether two units are spelt alike, counting °C, degC and Celsius as one."""
-
-    def short(unit: str) -> str:
-        bare = re.sub(r"(?i)deg(rees?)?|[°º*_ ]", "", unit)
-        return _TEMPERATURES.get(bare.casefold(), bare)
-
-    return short(first) == short(second)
 
 
 def position(name: object) -> str | None:

@@ -30,12 +30,14 @@ class Examples:
     """The snapshots after their first pass.
 
     Attributes:
+        given: the snapshots with any gaps; the survey's are without.
         mean: the mean field as (points, components), whether or not the basis removes it.
         fluctuations: each component's root mean square variation.
         groups: each sample's run, where the user named them.
     """
 
     layout: Layout
+    given: Snapshots
     space: Space
     survey: Survey
     mean: Matrix
@@ -55,6 +57,7 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
         values.require_modes(min(max(counts, default=1), values.samples), copies=2)
     times = samples.clock(options.times, values.samples)
     groups = _groups(options.groups, samples.coords, values.samples)
+    given = values
     filled: tuple[str, ...] = ()
     try:
         space = _space(snapshots, layout, values, options)
@@ -74,7 +77,9 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
     if not isinstance(options.basis, Basis):
         space = _scaled(space, layout, fluctuations, options.variable_weights)
     notes = _notes(layout, space, values.samples, fluctuations) + filled
-    return Examples(layout, space, surveyed, about_mean.mean, fluctuations, times, groups, notes)
+    return Examples(
+        layout, given, space, surveyed, about_mean.mean, fluctuations, times, groups, notes
+    )
 
 
 def _space(snapshots: Any, layout: Layout, values: Snapshots, options: Options) -> Space:

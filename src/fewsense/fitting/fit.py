@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fewsense.arrays import Mask
+from fewsense.assessment.fingerprints import fingerprints
 from fewsense.errors import FewsenseError, listed
 from fewsense.fitting.classic import classic_design, with_best_radius
 from fewsense.fitting.examples import read_examples
@@ -121,7 +122,7 @@ def error_curve(snapshots: Any, counts: Iterable[int], **options: Any) -> pd.Dat
 
 def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...]) -> Model:
     sites, options, layout = search.sites, search.options, search.examples.layout
-    names = sites.names(design.chosen)
+    names, points = sites.names(design.chosen), home_points(design.estimator.sensors)
     if options.drop:
         spare = [name for name in sites.installed_names if name not in names]
         notes += (f"These sensors can go: {', '.join(spare)}.",)
@@ -130,7 +131,7 @@ def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...])
         design.estimator,
         search.examples.mean.ravel(),
         names,
-        home_points(design.estimator.sensors),
+        points,
         sites.kinds_of(design.chosen),
         modes.leading,
         design.validation,
@@ -139,6 +140,7 @@ def _model(search: Search, modes: Modes, design: Design, notes: tuple[str, ...])
         search.quantities,
         () if search.quantities is None else tuple(map(str, options.aim)),
         _settings(options),
+        fingerprints(search.examples.given, points),
         notes + design.notes,
     )
 

@@ -39,16 +39,6 @@ def fields_of(dataset: xr.Dataset) -> list[xr.DataArray]:
     return arrays
 
 
-def check_units(array: xr.DataArray, expected: Any) -> None:
-    """Refuse values whose stated units differ from the model's."""
-    units = array.attrs.get("units")
-    if units and expected and str(units).strip() != str(expected).strip():
-        raise FewsenseError(
-            f"The values are in {units!r}, but the model was fitted in {expected!r}. Convert them, "
-            "or correct their units attribute."
-        )
-
-
 def frame_array(frame: pd.DataFrame | pd.Series, dim: str) -> xr.DataArray:
     if isinstance(frame, pd.Series):
         return xr.DataArray(frame.to_numpy(dtype=float), [(dim, frame.index)])

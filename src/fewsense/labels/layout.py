@@ -1,7 +1,9 @@
 """How a user's fields are shaped and labelled: the reversible step to flat fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -13,10 +15,11 @@ from fewsense.arrays import Array, Vector, non_negative
 from fewsense.bases.survey import GapsError
 from fewsense.errors import FewsenseError, listed, unknown
 from fewsense.labels import geometry
-from fewsense.labels.containers import bare, check_units, fields_of, frame_array
+from fewsense.labels.containers import bare, fields_of, frame_array
 from fewsense.labels.geometry import Coordinate
 from fewsense.labels.matching import matched, storage
 from fewsense.labels.times import is_time, seconds
+from fewsense.labels.units import check_unit
 from fewsense.records import stored
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
@@ -177,12 +180,21 @@ class Layout:
             )
         return np.ravel(values)
 
-    def examples(self, fields: Any) -> tuple[Snapshots, Samples]:
-        """Return further fields on the same points, matched by their labels if they have any."""
+    def needed(self, unread: Sequence[str]) -> list[Variable]:
+        """Return the variables that have any other component than these."""
+        owners = [v for v in self.variables for _ in v.components or " "]
+        read = [v for v, name in zip(owners, self.components, strict=True) if name not in unread]
+        return [variable for variable in self.variables if variable in read]
+
+    def examples(self, fields: Any, unread: Sequence[str] = ()) -> tuple[Snapshots, Samples]:
+        """Return further fields on the same points, matched by their labels if they have any.
+
+        Labelled fields may lack the variables whose components are all `unread`; those are NaN.
+        """
         if isinstance(fields, pd.DataFrame | pd.Series) and self.kind != "array":
             fields = frame_array(fields, next(iter(self.sizes)))
         if self.kind != "array" and isinstance(fields, xr.DataArray | xr.Dataset):
-            return self._labelled_examples(fields)
+            return self._labelled_examples(fields, self.needed(unread))
         values, count = bare(fields), len(self.components)
         tails = [(count,)] if count > 1 else [(), (1,)]
         shapes = [(*grid, *tail) for grid in (self.shape, (prod(self.shape),)) for tail in tails]
@@ -196,16 +208,18 @@ class Layout:
         parts = [values[..., c] for c in range(count)] if count > 1 else [values]
         return Snapshots.of(parts), Samples(self.sample_dim, single=single)
 
-    def _labelled_examples(self, fields: xr.DataArray | xr.Dataset) -> tuple[Snapshots, Samples]:
-        arrays = [_picked(fields, variable, len(self.variables)) for variable in self.variables]
+    def _labelled_examples(
+        self, fields: xr.DataArray | xr.Dataset, needed: list[Variable]
+    ) -> tuple[Snapshots, Samples]:
+        arrays = [_picked(fields, variable, len(needed)) for variable in needed]
         extra = [dim for dim in arrays[0].dims if dim not in {*self.sizes, self.component_dim}]
         if len(extra) > 1 or any(not set(self.sizes) <= set(array.dims) for array in arrays):
             raise FewsenseError(
                 f"The fields have dimensions {listed(arrays[0].dims)}, but the model has "
                 f"{listed(self.sizes)} and one for samples. Rename or select the others."
             )
-        dim, parts = extra[0] if extra else self.sample_dim, []
-        for variable, array in zip(self.variables, arrays, strict=True):
+        dim, parts = extra[0] if extra else self.sample_dim, {}
+        for variable, array in zip(needed, arrays, strict=True):
             sizes = dict(self.sizes)
             if variable.components is not None:
                 sizes[str(self.component_dim)] = len(variable.components)
@@ -214,8 +228,10 @@ class Layout:
             )
             array = array.transpose(dim, *sizes)
             pieces = [array[..., c] for c in range(len(variable.components or ()))] or [array]
-            parts += [storage(piece) for piece in pieces]
-        return Snapshots.of(parts), Samples.along(array, dim, single=not extra)
+            parts[variable] = [storage(piece) for piece in pieces]
+        blank = np.broadcast_to(np.nan, pieces[0].shape)
+        every = [parts.get(v) or [blank] * len(v.components or " ") for v in self.variables]
+        return Snapshots.of(list(chain(*every))), Samples.along(array, dim, single=not extra)
 
     def wrap(self, flat: Any, samples: Samples, std: bool = False) -> Any:
         """Return (samples, size) values shaped and labelled like the training fields."""
@@ -269,7 +285,7 @@ def _picked(fields: xr.DataArray | xr.Dataset, variable: Variable, count: int) -
         raise FewsenseError(
             f"The fields have no variable {variable.name!r}, only {listed(fields)}. Rename one."
         )
-    check_units(array, variable.attrs.get("units"))
+    check_unit(array.attrs.get("units"), variable.attrs.get("units"))
     return array
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, cycle
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import xarray as xr
 
 from fewsense.arrays import Array, Mask, numbers
 from fewsense.errors import FewsenseError, listed
-from fewsense.labels.containers import check_units
 from fewsense.labels.layout import Layout, Samples
+from fewsense.labels.units import check_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,12 @@ class Channels:
             return list(self.names)
         every = [f"{name}:{component}" for name in self.names for component in components]
         return [column for column, taken in zip(every, self.taken, strict=True) if taken]
+
+    @cached_property
+    def unread(self) -> list[str]:
+        """The components that no sensor takes."""
+        taken = self.taken.reshape(len(self.names), -1).T
+        return [n for n, rows in zip(self.layout.components, taken, strict=True) if not rows.any()]
 
     def table(self, values: Array, samples: Samples) -> pd.DataFrame:
         """Return (samples, sensors[, components]) readings with a column for each."""
@@ -84,6 +91,10 @@ class Channels:
     def _from_table(self, table: pd.DataFrame) -> tuple[Array, Samples]:
         headers = [":".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in table.columns]
         picked = table.iloc[:, _order(headers, self.columns, "sensor")]
+        if isinstance(stated := table.attrs.get("units"), Mapping):  # from a file's headers
+            units = compress(cycle(self.layout.units), self.taken)
+            for column, unit in zip(self.columns, units, strict=True):
+                check_unit(stated.get(column), unit, f"The readings of {column}")
         values: Array = np.full((len(table), len(self.taken)), np.nan)
         values[:, self.taken] = numbers(picked.to_numpy(na_value=np.nan), "Readings")
         width = len(self.layout.components)
@@ -94,19 +105,18 @@ class Channels:
         return values, _indexed(table, dim)
 
     def _stacked(self, readings: xr.Dataset) -> xr.DataArray:
-        components, taken = self.layout.components, self.taken.reshape(len(self.names), -1)
-        unread = [name for name, rows in zip(components, taken.T, strict=True) if not rows.any()]
+        components = self.layout.components
         blank = next(iter(readings.values())).drop_attrs() * np.nan
-        readings = readings.assign({name: blank for name in unread if name not in readings})
+        readings = readings.assign({name: blank for name in self.unread if name not in readings})
         _order([str(name) for name in readings], components, "variable")
         for name, units in zip(components, self.layout.units, strict=True):
-            check_units(readings[name], units)
+            check_unit(readings[name].attrs.get("units"), units)
         return readings[list(components)].to_dataarray("component").drop_attrs(deep=False)
 
     def _from_array(self, array: xr.DataArray) -> tuple[Array, Samples]:
         components = self.layout.components
         if len(set(self.layout.units)) == 1:
-            check_units(array, self.layout.units[0])
+            check_unit(array.attrs.get("units"), self.layout.units[0])
         if "sensor" not in array.dims:
             raise FewsenseError(
                 f"Labelled readings need a dimension 'sensor', but have {listed(array.dims)}. "

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fewsense.arrays import Array, Indices, Mask, Vector
-from fewsense.assessment.metrics import scores_beside
 from fewsense.errors import FewsenseError
 from fewsense.estimation.blend import Blend
 from fewsense.estimation.estimate import Rebuilder
@@ -16,6 +15,7 @@ from fewsense.estimation.kalman import Memory
 from fewsense.estimation.linear import Estimator
 from fewsense.labels import Layout, Samples
 from fewsense.labels.readings import Channels
+from fewsense.model.evaluation import evaluation
 from fewsense.model.result import Result
 from fewsense.model.stream import Stream
 from fewsense.model.summary import as_html, as_text
@@ -40,6 +40,7 @@ class Model:
         forbidden: the points at which no sensor was allowed, if there were any.
         quantities: a row for each quantity that the placement aimed at.
         settings: the options of `fit` that were not at their defaults, as text.
+        fingerprints: of the examples, to know them again among test fields.
         notes: what the fit chose or assumed, in plain words.
     """
 
@@ -56,6 +57,7 @@ class Model:
     quantities: Sensors | None
     quantity_names: tuple[str, ...]
     settings: dict[str, str]
+    fingerprints: Array
     notes: tuple[str, ...]
 
     @property
@@ -64,6 +66,8 @@ class Model:
         sensors = self.estimator.sensors
         table = {"name": list(self.names), "point": self.points}
         for name, values in zip(sensors.space.names, sensors.positions.T, strict=True):
+            if name == "point" and (values == self.points).all():  # points were only counted off
+                continue
             table[f"{name}_coordinate" if name in table else name] = values
         return pd.DataFrame(table | ({"kind": list(self.kinds)} if self.kinds else {}))
 
@@ -136,7 +140,7 @@ class Model:
 
     def measure(self, fields: Any) -> Any:
         """Return what the sensors read in the fields: (samples, sensors[, components])."""
-        examples, samples = self.layout.examples(fields)
+        examples, samples = self.layout.examples(fields, self.channels.unread)
         return self.channels.wrap(self.estimator.sensors.read(examples), samples)
 
     def reconstruct(self, readings: Any, times: Any = None, *, causal: bool = False) -> Result:
@@ -177,21 +181,7 @@ class Model:
         - `coverage`: the share of values inside the 95% interval.
         """
         truth, samples = self.layout.examples(fields)
-        if not truth.samples:
-            raise FewsenseError("There are no fields to evaluate on. Check their selection.")
-        clock = samples.clock(times, truth.samples)
-        random = np.random.default_rng(seed) if noisy else None
-        own, others = scores_beside(
-            self.estimator, self.linear, self.chance, truth, self.mean, clock, random
-        )
-        table = {
-            "error": own.error,
-            "random_error": np.median(others, axis=0),
-            "rmse": own.rmse,
-            "mean_field_rmse": own.spread,
-            "coverage": own.coverage,
-        }
-        return pd.DataFrame(table, index=pd.Index(self.layout.components, name="variable"))
+        return evaluation(self, truth, samples.clock(times, truth.samples), noisy, seed)
 
     def __repr__(self) -> str:
         return as_text(self)

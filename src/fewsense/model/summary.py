@@ -40,7 +40,7 @@ def site_table(model: "Model") -> tuple[list[str], list[list[str]]]:
 def _coordinates(values: Vector, extent: float) -> list[str]:
     """Return values to five digits of the domain's extent, however far away its origin is."""
     if not extent:
-        return [f"{value:.10g}" for value in values]
+        return [f"{value:.{6 if abs(value) < 1e3 else 10}g}" for value in values]
     decimals = max(4 - int(np.floor(np.log10(extent))), 0)
     rounded = values.round(decimals) + 0.0
     needed = next(n for n in range(decimals + 1) if (values.round(n) == rounded).all())

@@ -64,12 +64,14 @@ def _tested(model: Model, trial: Trial | None) -> Finding:
     if trial is None:
         return Finding(question, "Not tested", "No test fields were given.", "doubt")
     if trial.is_training:
-        return Finding(question, "Not tested", "The test fields seem to be the examples.", "doubt")
+        return Finding(question, "Not tested", "The test fields are the examples.", "doubt")
     names = model.layout.components if len(trial.scores) > 1 else ("",)
     parts = zip(names, trial.scores.rmse, model.layout.units, strict=True)
     amounts = [f"{name} {_amount(rmse, unit)}".strip() for name, rmse, unit in parts]
     count = trial.truth.samples
     reason = f"Over {count:,} field{'s' * (count > 1)}, rebuilt from noisy readings."
+    if trial.left_out:
+        reason += f" Left out: {trial.left_out:,} more, which the model was fitted on."
     if len(amounts) <= 4:
         reason = f"That is {', '.join(amounts)}. {reason}"
     tone = "bad" if trial.error >= 1 else "doubt" * _promise_broken(model, trial)
@@ -115,9 +117,8 @@ def cautions(model: Model, trial: Trial | None) -> list[str]:
         return ["Nothing here says how accurate this model is. Test it on new fields first."]
     if trial.is_training:
         return [
-            "The test fields match the examples' mean at every point, so it seems that they are "
-            "the examples, and their errors flatter the model. Test on fields that it was not "
-            "fitted on."
+            "The test fields are not new: they are the examples, and their errors flatter the "
+            "model. Test on fields that it was not fitted on."
         ]
     count, unfamiliar = trial.truth.samples, int(trial.estimate.unfamiliar.sum())
     said = []

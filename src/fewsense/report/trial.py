@@ -12,11 +12,9 @@ from fewsense.assessment.metrics import simulated_readings
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import Estimate
 from fewsense.model import Model
+from fewsense.model.evaluation import evaluation, examples_among
 from fewsense.snapshots import Snapshots
 from fewsense.space import Space
-
-# Two means are the same if their squared distance is less than this share of the variance.
-ROUNDING = 1e-8
 
 
 def noisy_readings(model: Model, truth: Snapshots, seed: int) -> Array:
@@ -27,7 +25,7 @@ def noisy_readings(model: Model, truth: Snapshots, seed: int) -> Array:
 
 def snapshot(fields: Snapshots, sample: int) -> Vector:
     """Return one flat field. It is cut out first, so that a cluster sends no others with it."""
-    return Snapshots.of([part[sample : sample + 1] for part in fields.parts]).rows()[0]
+    return fields.only(slice(sample, sample + 1)).rows()[0]
 
 
 def examples_variance(model: Model) -> Vector | None:
@@ -57,7 +55,8 @@ class Trial:
         by_sample: each sample's error, over the distance of all of them from the mean field.
         by_entry: the root mean square error at each entry of the flat field.
         promised: the root mean square of the standard deviation there, if there is one.
-        is_training: whether these fields cannot be told from the examples.
+        left_out: how many more fields were given, which the model was fitted on.
+        is_training: whether it was fitted on all; then none is left out.
     """
 
     truth: Snapshots
@@ -68,21 +67,28 @@ class Trial:
     by_sample: Vector
     by_entry: Vector
     promised: Vector | None
+    left_out: int
     is_training: bool
 
     @classmethod
     def of(cls, model: Model, fields: Any, times: Any = None, seed: int = 0) -> "Trial":
-        """Read the fields with the model's noise, rebuild them and compare."""
-        scores, space = model.evaluate(fields, times, seed=seed), model.estimator.sensors.space
+        """Read the new fields among these with the model's noise, rebuild them and compare."""
+        truth, samples = model.layout.examples(fields)
+        clock, labels = samples.clock(times, truth.samples), samples.index()
+        seen = examples_among(model, truth)
+        if left_out := 0 if seen.all() else int(seen.sum()):
+            truth, clock = (
+                truth.only(np.flatnonzero(~seen)),
+                None if clock is None else clock[~seen],
+            )
+            labels = (pd.RangeIndex(len(seen), name="sample") if labels is None else labels)[~seen]
+        scores, space = evaluation(model, truth, clock, True, seed), model.estimator.sensors.space
         if scores.rmse.isna().all():
             raise FewsenseError("The test fields are NaN at all the model's points. Give others.")
-        truth, samples = model.layout.examples(fields)
-        readings = noisy_readings(model, truth, seed)
-        estimate = model.reconstruct(readings, samples.clock(times, truth.samples)).estimate
+        estimate = model.reconstruct(noisy_readings(model, truth, seed), clock).estimate
         batch = partial(_sums, estimate, model.mean)
         sums, by_sample = truth.sweep_samples(batch, 1, label="Mapping the errors")
-        counts, squares, variances, anomalies, distances = sums
-        with_values = int(np.count_nonzero(~np.isnan(by_sample)))
+        counts, squares, variances, distances = sums
         with np.errstate(divide="ignore", invalid="ignore"):
             by_sample = np.sqrt(by_sample[:, 0] / np.nansum(space.weights * distances / counts))
             by_entry, promised = np.sqrt(squares / counts), np.sqrt(variances / counts)
@@ -91,11 +97,12 @@ class Trial:
             estimate,
             scores,
             overall_error(space, scores.rmse, scores.mean_field_rmse),
-            samples.index(),
+            labels,
             by_sample,
             by_entry,
             None if estimate.flat_std is None else promised,
-            _are_the_examples(model, with_values, counts, anomalies, distances),
+            left_out,
+            bool(seen.all()),
         )
 
     @property
@@ -112,38 +119,16 @@ class Trial:
 
 
 def _sums(estimate: Estimate, mean: Vector, samples: slice, true: Matrix) -> tuple[Matrix, Matrix]:
-    """Return five sums over a batch at each entry, and each sample's squared error.
+    """Return four sums over a batch at each entry, and each sample's squared error.
 
-    They are the count of values, and the sums of the squared error, the variance, the anomaly
-    and its square.
+    They are the count of values, and the sums of the squared error, the variance and the
+    squared anomaly.
     """
     weights = estimate.sensors.space.weights
     squares, anomalies = np.square(estimate.flat_field(samples) - true), true - mean
     known = ~np.isnan(squares)
     variances = 0 * true if estimate.flat_std is None else np.square(estimate.flat_std(samples))
-    terms = (known, squares, variances, anomalies, np.square(anomalies))
+    terms = (known, squares, variances, np.square(anomalies))
     share = known @ weights / weights.sum()
     by_sample = np.nan_to_num(squares) @ weights / np.where(share, share, np.nan)
     return np.array([each.sum(axis=0, where=known) for each in terms]), by_sample[:, None]
-
-
-def _are_the_examples(
-    model: Model, samples: int, counts: Vector, anomalies: Vector, squares: Vector
-) -> bool:
-    """Return whether fields with these sums of anomalies and of their squares are the examples.
-
-    At an entry without gaps, the examples' anomalies add up to zero. Elsewhere the values that
-    the fit filled in cancel the sum, and g values that do so have squares of at least sum² / g,
-    which must fit into the examples' variance. Other fields can pass that, so they must also be
-    as many as the examples.
-    """
-    weights, gaps = model.estimator.sensors.space.weights, samples - counts
-    full = weights * (gaps == 0)
-    if full @ squares > 0:
-        return bool(full @ anomalies**2 < ROUNDING * samples * (full @ squares))
-    if not any(note.startswith(f"Learned from {samples:,} snapshots") for note in model.notes):
-        return False
-    if (variance := examples_variance(model)) is None:
-        return True
-    excess = np.maximum(anomalies**2 - gaps * (samples * variance - squares), 0)
-    return bool(weights @ excess < ROUNDING * samples * (weights @ squares))

@@ -131,6 +131,8 @@ class Space:
             )
         if length is None:
             length = np.ptp(self.embed(self.points), axis=0).max()
+        if np.ndim(length):
+            raise FewsenseError(f"The H¹ norm takes one length for all axes, but got {length!r}.")
         valid, length = self.valid.any(axis=1), float(non_negative(length, "length"))
         matrix, fixed = assembled(inner, self._given_geometry, valid, length)
         space = replace(

@@ -98,13 +98,11 @@ def _from_within(
 
 
 def _combined(found: Filling, values: Matrix, std: Matrix) -> Filling:
-    """Weigh two estimates by their precisions. Their errors are taken to go together."""
-    share = found.std**2 / (found.std**2 + std**2 + 1e-300)
-    return Filling(
-        found.values + share * (values - found.values),
-        found.std + share * (std - found.std),
-        found.notes,
-    )
+    """Mix two estimates by their precisions. Where they disagree, the error bar widens."""
+    share, difference = found.std**2 / (found.std**2 + std**2 + 1e-300), values - found.values
+    within = found.std + share * (std - found.std)  # their errors go together
+    between = share * (1 - share) * difference**2
+    return Filling(found.values + share * difference, np.sqrt(within**2 + between), found.notes)
 
 
 def _scales(table: Matrix, components: Indices) -> tuple[Vector, Vector]:

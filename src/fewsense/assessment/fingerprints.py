@@ -1,0 +1,34 @@
+"""Marks by which the examples are known again, so that no test passes them off as new."""
+
+from hashlib import blake2b
+
+import numpy as np
+
+from fewsense.arrays import Array, Indices, Mask
+from fewsense.snapshots import Snapshots
+
+# Model files hold fingerprints, so these and the hash are part of their format.
+SITES, RUN, LEAST_VALUES = 16, 16, 4
+UNKNOWN = 0
+
+
+def fingerprints(snapshots: Snapshots, sites: Indices) -> Array:
+    """Return a hash of each snapshot's float32 values at a run of points around each site.
+
+    Those lie in the chunks that are read for the sensors anyway. The hash is `UNKNOWN` where too
+    few of the values differ to tell one snapshot from another.
+    """
+    points = np.unique((sites[:SITES, None] + np.arange(RUN) - RUN // 2) % snapshots.points)
+    entries = points[:, None] * snapshots.components + np.arange(snapshots.components)
+    with np.errstate(over="ignore"):
+        values = snapshots.at(entries.ravel()).astype("<f4")
+    different = 1 + (np.diff(np.sort(values, axis=1), axis=1) > 0).sum(axis=1)
+    rows = np.where(np.isnan(values), np.inf, values + 0.0).astype("<f4", order="C")
+    hashes = np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in rows), "<u8")
+    return np.where(different >= min(LEAST_VALUES, values.shape[1]), hashes, UNKNOWN)
+
+
+def among(found: Array, examples: Array) -> Mask:
+    """Return which snapshots are examples. Once any is, those that cannot be told count too."""
+    seen = np.isin(found, examples) & (found != UNKNOWN)
+    return seen | ((found == UNKNOWN) & seen.any())
