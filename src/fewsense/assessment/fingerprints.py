@@ -8,12 +8,12 @@ from fewsense.arrays import Array, Indices, Mask
 from fewsense.snapshots import Snapshots
 
 # Model files hold fingerprints, so these and the hash are part of their format.
-SITES, RUN, LEAST_VALUES = 16, 16, 4
+SITES, RUN, LEAST_VALUES = 4, 32, 4
 UNKNOWN = 0
 
 
 def fingerprints(snapshots: Snapshots, sites: Indices) -> Array:
-    """Return a hash of each snapshot's float32 values at a run of points around each site.
+    """Return a hash of each snapshot's float32 values at the points around the first sites.
 
     Those lie in the chunks that are read for the sensors anyway. The hash is `UNKNOWN` where too
     few of the values differ to tell one snapshot from another.

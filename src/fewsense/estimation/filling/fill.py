@@ -98,9 +98,12 @@ def _from_within(
 
 
 def _combined(found: Filling, values: Matrix, std: Matrix) -> Filling:
-    """Mix two estimates by their precisions. Where they disagree, the error bar widens."""
-    share, difference = found.std**2 / (found.std**2 + std**2 + 1e-300), values - found.values
-    within = found.std + share * (std - found.std)  # their errors go together
+    """Mix two estimates by their error bars. Where they disagree, the result's bar widens.
+
+    Their errors go together, so the better one counts for more than its precision would say.
+    """
+    share, difference = found.std**3 / (found.std**3 + std**3 + 1e-300), values - found.values
+    within = found.std + share * (std - found.std)
     between = share * (1 - share) * difference**2
     return Filling(found.values + share * difference, np.sqrt(within**2 + between), found.notes)
 
