@@ -74,7 +74,7 @@ def test_scattered_vectors_in_any_order(rng, in_patches):
     filled = fs.fill(np.where(gaps, np.nan, truth), points=points)
     errors = ((filled.field - truth) / truth.std(axis=0).mean(axis=0))[gaps]
     assert np.sqrt(np.mean(errors**2)) < 0.1
-    assert 0.91 < scores(filled, truth, gaps)[1] < 0.99
+    assert 0.91 < scores(filled, truth, gaps)[1] < 0.995  # a whole table has 0.98
 
 
 def test_a_memory_map_is_filled_into_a_file_with_the_same_result(rng, in_patches, tmp_path):

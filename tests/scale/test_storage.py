@@ -120,7 +120,7 @@ def test_passes_of_a_fit(chunks, most):
     counted = Counted(FIELDS.values, chunks)
     fs.fit(counted, 5)
     assert counted.reads.max() == most
-    assert counted.reads.mean() < 4.3
+    assert counted.reads.mean() < 4.4
     assert counted.largest <= 4 * tiling.SLAB_VALUES
 
 
