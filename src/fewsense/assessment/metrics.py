@@ -101,7 +101,7 @@ def _compared(
     cells = space.scaled(np.ones(space.components)).weights.reshape(space.valid.shape)
     # Values that never vary, such as those on a wall, would pass for well-covered ones.
     varying = True if basis.field_variance is None else basis.field_variance > 0
-    batch = partial(_sums, estimates, mean, cells, varying)
+    batch = partial(_sums, estimates, mean, cells, space.valid.ravel(), varying)
     return [
         Scores(np.sqrt(_ratio(error, count)), np.sqrt(_ratio(spread, count)), _ratio(inside, tried))
         for count, error, spread, tried, inside in truth.sweep_samples(batch, label="Comparing")[0]
@@ -112,22 +112,28 @@ def _sums(
     estimates: list[Estimate],
     mean: Vector,
     cells: Matrix,
+    valid: Mask,
     varying: Mask | bool,
     samples: slice,
     true: Matrix,
 ) -> tuple[Array, None]:
-    distances, totals = np.square(true - mean), []
-    for estimate in estimates:
-        errors = np.abs(estimate.flat_field(samples) - true)
-        known, sums = ~np.isnan(errors), np.zeros((5, cells.size))
-        sums[0] = known.sum(axis=0)
-        sums[1] = np.sum(np.square(errors), axis=0, where=known)
-        sums[2] = np.sum(distances, axis=0, where=known)
+    """Return, for each estimate and component, the five weighted sums that make its scores."""
+    unknown = np.isnan(true) | ~valid
+    counts, distances = len(true) - unknown.sum(axis=0), _squares(true - mean, unknown)
+    sums = np.zeros((len(estimates), 5, cells.size))
+    for own, estimate in zip(sums, estimates, strict=True):
+        errors = estimate.flat_field(samples) - true
         if estimate.flat_std is not None:
-            sums[3] = sums[0] * varying
-            sums[4] = (errors <= INTERVAL * estimate.flat_std(samples)).sum(axis=0) * varying
-        totals.append(np.einsum("kpc,pc->kc", sums.reshape(5, *cells.shape), cells))
-    return np.array(totals), None
+            inside = np.abs(errors) <= INTERVAL * estimate.flat_std(samples)
+            own[3:] = counts * varying, inside.sum(axis=0) * varying
+        own[:3] = counts, _squares(errors, unknown), distances
+    return np.einsum("ekpc,pc->ekc", sums.reshape(-1, 5, *cells.shape), cells), None
+
+
+def _squares(values: Matrix, unknown: Mask) -> Vector:
+    """Return the sum of the known squares at each entry. The others are set to zero in place."""
+    np.copyto(values, 0.0, where=unknown)
+    return np.einsum("ij,ij->j", values, values)
 
 
 def _ratio(top: Vector, bottom: Vector) -> Vector:

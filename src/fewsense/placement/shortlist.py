@@ -70,7 +70,8 @@ class Shortlist(Criterion):
 
     def local(self, chosen: Sequence[int]) -> list[int]:
         """Return the sites' places in the list, which takes in any that it lacks."""
-        if not np.isin(chosen, self.sites).all():
+        places = np.searchsorted(self.sites, chosen)
+        if (places == np.searchsorted(self.sites, chosen, side="right")).any():
             self._use(self.sites, chosen)
         return list(np.searchsorted(self.sites, chosen).tolist())
 

@@ -6,11 +6,12 @@ precision Q that ties neighbours together, or none. The gaps minimise tr(P X Q X
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from fewsense.arrays import Mask, Matrix, Vector
+from fewsense.arrays import Indices, Mask, Matrix, Vector
 from fewsense.estimation.filling.neighbours import Neighbours, among_missing
 from fewsense.estimation.filling.trial import Attempt, Trial
 from fewsense.progress import track
@@ -114,15 +115,15 @@ class Table:
         """Return the values after one round: P from all of them, then the gaps from P."""
         from scipy.sparse.linalg import LinearOperator, cg
 
-        gaps, counts = np.flatnonzero(self.missing), self.missing.sum(axis=1)
+        gaps, counts = self._gaps, self.missing.sum(axis=1)
         centred = values - values.mean(axis=1, keepdims=True)
-        pulled = self._tied(centred)
+        pulled = centred if self.ties is None else centred @ self.ties
         precision = self._precision(pulled @ centred.T, ridge)
         scales, scratch = np.repeat(1 / np.diag(precision), counts), np.zeros(values.shape)
 
         def product(step: Vector) -> Vector:
             scratch.put(gaps, step)
-            return self._tied(precision @ scratch).take(gaps)
+            return self._tied_at_gaps @ (precision @ scratch).ravel()
 
         shape = (len(gaps), len(gaps))
         # A few conjugate-gradient steps are enough, since the next round goes on from them.
@@ -136,8 +137,21 @@ class Table:
         scratch.put(gaps, OVERSHOOT * step)
         return values + scratch
 
-    def _tied(self, rows: Matrix) -> Matrix:
-        return rows if self.ties is None else rows @ self.ties
+    @cached_property
+    def _gaps(self) -> Indices:
+        return np.flatnonzero(self.missing)
+
+    @cached_property
+    def _tied_at_gaps(self) -> sparse.csr_array:
+        """The matrix that takes a flat table X to the values of X Q in the gaps."""
+        length = self.missing.shape[1]
+        ties = sparse.eye_array(length, format="csr") if self.ties is None else self.ties
+        rows, columns = np.divmod(self._gaps, length)
+        picked = ties[columns]
+        entries = picked.indices + np.repeat(rows * length, np.diff(picked.indptr))
+        return sparse.csr_array(
+            (picked.data, entries, picked.indptr), (len(rows), self.missing.size)
+        )
 
     def _precision(self, scatter: Matrix, ridge: float) -> Matrix:
         """Return P, given the scatter of the filled rows.
