@@ -1,20 +1,14 @@
 """Dask arrays stay on the workers of a cluster; only sums and results come back."""
 
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from functools import partial, reduce
-from operator import add, call
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from fewsense.arrays import Array, Indices, Matrix
-from fewsense.errors import FewsenseError, optional
-from fewsense.parallel import spans
-from fewsense.progress import track
+from fewsense.errors import optional
 from fewsense.snapshots import tiling
 from fewsense.snapshots.blocks import (
     BatchFunction,
@@ -25,22 +19,8 @@ from fewsense.snapshots.blocks import (
     plain,
     separated,
 )
+from fewsense.snapshots.scheduler import computed, persisted, summed
 from fewsense.snapshots.tiling import Grid
-
-# How many terms one task adds up.
-FAN_IN = 4
-
-
-def active_client() -> Any:
-    """Return the `dask.distributed` client that Dask would compute on, or None."""
-    if "distributed" not in sys.modules:
-        return None
-    return getattr(optional("dask.base", "dask").get_scheduler(), "__self__", None)
-
-
-def client_for(*arrays: Any) -> Any:
-    """Return the active client if all the arrays are Dask's, and else None."""
-    return active_client() if all(hasattr(array, "to_delayed") for array in arrays) else None
 
 
 def sweep(
@@ -139,21 +119,6 @@ def _side_by_side(picks: list[Array], order: Indices) -> Array:
     return np.hstack(picks).take(order, axis=1)
 
 
-def total(client: Any, terms: Sequence[Any], label: str) -> Any:
-    """Return the sum of delayed terms."""
-    *_, found = _computed(client, [*map(_finished, terms), _summed(terms)], label)
-    return found
-
-
-def _finished(value: Any) -> Any:
-    """Return a delayed None, which tells the client that a value is ready without sending it."""
-    return optional("dask", "dask").delayed(_nothing)(value)
-
-
-def _nothing(_: Any) -> None:
-    return None
-
-
 def stored(
     client: Any,
     results: Sequence[Any],
@@ -171,12 +136,8 @@ def stored(
         sizes = (*shape, *(each.stop - each.start for each in box))
         values = dask.delayed(separated)(result[1], sizes, dtype)
         pieces[place] = array.from_delayed(values, sizes, dtype)
-    with _quietly():
-        # Both in one graph, so that each patch is worked on once.
-        whole, *remarks = client.persist(
-            [array.block(pieces.tolist()), *(result[0] for result in results)], optimize_graph=False
-        )
-    return list(_computed(client, remarks, label)), whole
+    whole, *remarks = persisted(client, [array.block(pieces.tolist()), *(r[0] for r in results)])
+    return list(computed(client, remarks, label)), whole
 
 
 def _slabs(part: Any) -> Any:
@@ -196,39 +157,4 @@ def _mapped_and_summed(
     delayed = optional("dask", "dask").delayed
     shared = delayed(function, traverse=False, pure=False)
     terms, outputs = zip(*(delayed(call, nout=2)(shared, *job) for job in jobs), strict=True)
-    return _computed(client, [*outputs, _summed(terms)], label)
-
-
-def _summed(terms: Sequence[Any]) -> Any:
-    """Return a delayed sum: a fixed tree, whichever worker is first or is lost."""
-    delayed = optional("dask", "dask").delayed
-    while len(terms) > 1:
-        terms = [delayed(reduce)(add, terms[span]) for span in spans(len(terms), FAN_IN)]
-    return terms[0]
-
-
-def _computed(client: Any, tasks: list[Any], label: str) -> Iterator[Any]:
-    """Yield the results in order, and let the workers forget each once it is here."""
-    distributed = optional("distributed", "dask")
-    with _quietly():
-        futures = client.compute(tasks)
-    try:
-        for future in track(futures, label, len(futures)):
-            yield future.result()
-            future.release()
-    except (distributed.KilledWorker, CancelledError) as error:
-        raise FewsenseError(
-            f"The cluster gave up on the work: {error} Check that the scheduler is up, that the "
-            "workers have fewsense and the files, and that each thread has 2 GB of memory."
-        ) from error
-    finally:
-        for future in futures:
-            future.release()
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        # Arguments go in the graph because scattered ones would be lost with their worker.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+    return computed(client, [*outputs, summed(terms)], label)

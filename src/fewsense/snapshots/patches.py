@@ -9,7 +9,7 @@ import numpy as np
 from fewsense.arrays import Indices, Matrix
 from fewsense.parallel import in_threads
 from fewsense.progress import track
-from fewsense.snapshots import cluster, mapped, tiling
+from fewsense.snapshots import cluster, mapped, scheduler, tiling
 from fewsense.snapshots.blocks import floating, separated
 from fewsense.snapshots.snapshots import Snapshots
 from fewsense.snapshots.tiling import Grid
@@ -25,8 +25,8 @@ class Patch:
 
 def summed(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Any:
     """Return the sum of the patches' results."""
-    if client := cluster.client_for(*snapshots.parts):
-        return cluster.total(client, _on_workers(snapshots, patches), label)
+    if client := scheduler.client_for(*snapshots.parts):
+        return scheduler.total(client, _on_workers(snapshots, patches), label)
     return sum(_here(snapshots, patches, label), 0.0)
 
 
@@ -41,7 +41,7 @@ def rewritten(
     """
     dtype = np.result_type(*map(floating, snapshots.parts))
     shape = (copies, snapshots.components, snapshots.samples)
-    if client := cluster.client_for(*snapshots.parts):
+    if client := scheduler.client_for(*snapshots.parts):
         results = _on_workers(snapshots, patches)
         remarks, values = cluster.stored(client, results, shape, grid, dtype, label)
     else:

@@ -13,7 +13,7 @@ from fewsense.arrays import EPSILON, Array, Indices, Mask, Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.parallel import in_threads, spans
 from fewsense.progress import track
-from fewsense.snapshots import cluster, tiling
+from fewsense.snapshots import cluster, scheduler, tiling
 from fewsense.snapshots.blocks import BatchFunction, BlockFunction, apply, flat, joined, plain
 from fewsense.snapshots.source import Source
 
@@ -144,7 +144,7 @@ class Snapshots:
         totals = []
         for c, (part, source) in enumerate(zip(self.parts, self._sources, strict=True)):
             arguments = [values[..., c] for values in per_point]
-            if client := cluster.client_for(part):
+            if client := scheduler.client_for(part):
                 totals.append(
                     cluster.sweep(client, part, function, arguments, output[..., c], label)
                 )
@@ -160,7 +160,7 @@ class Snapshots:
         Returns the sum of its terms, and its (samples, columns) output.
         """
         groups, output = batches(self.samples, self.size), np.empty((self.samples, columns))
-        if client := cluster.client_for(*self.parts):
+        if client := scheduler.client_for(*self.parts):
             total = cluster.sweep_samples(client, self.parts, function, groups, output, label)
             return total, output
         total = 0.0
@@ -176,7 +176,7 @@ class Snapshots:
         values = np.empty((self.samples, len(entries)))
         for c in np.unique(components) if self.samples else ():
             part, own = self.parts[c], components == c
-            if client := cluster.client_for(part):
+            if client := scheduler.client_for(part):
                 values[:, own] = cluster.columns(client, part, points[own])
             else:
                 values[:, own] = self._sources[c].columns(points[own])

@@ -11,7 +11,7 @@ from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.snapshots import mapped, tiling
 from fewsense.snapshots.blocks import flat, floating, plain
-from fewsense.snapshots.cluster import client_for
+from fewsense.snapshots.scheduler import client_for
 from fewsense.snapshots.tiling import Box, Grid
 
 # A lazy array up to this size is read once and kept.
