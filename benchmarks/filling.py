@@ -1,18 +1,23 @@
 """Errors, coverage and time of fs.fill on hidden values, beside pydineof if it is installed.
 
-FEWSENSE_DATA names the folder of public data.
+FEWSENSE_DATA names the folder of public data. With the word "patches", it compares one table with
+the same values cut into about nine patches, as large data is.
 """
 
 import contextlib
 import io
 import os
+import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from features import drifting_field
+from scipy.ndimage import gaussian_filter
 
+from fewsense.estimation.filling import patchwork
 from fewsense.fitting.fill import fill
 
 
@@ -69,6 +74,41 @@ def measured(method, truth, hidden, options):
     return np.sqrt(np.nanmean(errors**2)), coverage, seconds
 
 
+def gridded(name, samples):
+    data = stored(name)
+    values = data["snapshots"][:samples]
+    return values.reshape(len(values), *data["grid_shape"], -1)[..., 0]
+
+
+def overcast(truth, width, seed):
+    """Smooth clouds that hide 30% of the values."""
+    cover = np.random.default_rng(seed).standard_normal(truth.shape)
+    cover = gaussian_filter(cover, (0, width, width), mode="wrap")
+    return truth, cover > np.quantile(cover, 0.7), {}
+
+
+def patches():
+    waves = drifting_field(40, 90, 90).values
+    waves += 0.02 * np.random.default_rng(0).standard_normal(waves.shape)
+    cases = {
+        "sst_alboran_cloudy": clouds,
+        **{
+            name: lambda seed, name=name: overcast(gridded(name, 100), 6, seed)
+            for name in ("airtemp_a1b", "sst_ostia", "sst_pacific", "piv_jet")
+        },
+        "waves, small clouds": lambda seed: overcast(waves, 2, seed),
+        "waves, large clouds": lambda seed: overcast(waves, 15, seed),
+    }
+    patchwork.LEAST_POINTS = 1
+    print(f"{'Three draws each':22}RMSE and coverage as one table, and in patches")
+    for name, case in cases.items():
+        found = []
+        for count in (1, 8):
+            patchwork.PATCH_VALUES = case(0)[0].size // count
+            found += [*np.mean([measured(ours("auto"), *case(s))[:2] for s in range(3)], axis=0)]
+        print(f"{name:22}" + "".join(f"{value:8.3f}" for value in found), flush=True)
+
+
 def main():
     shared = {name: ours(name) for name in ("auto", "gappy", "snapshots")}
     peer = {"pydineof": dineof} if find_spec("pydineof") else {}
@@ -83,4 +123,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    patches() if "patches" in sys.argv else main()
