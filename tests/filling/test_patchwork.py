@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
 import fewsense as fs
 from fewsense.estimation.filling import overview, patchwork
-from fewsense.snapshots import mapped, tiling
+from fewsense.snapshots import mapped, patches, tiling
 
 
 @pytest.fixture
@@ -118,3 +120,9 @@ def test_cubes_cover_a_grid_once_within_their_size(seed):
         assert covered[box].size <= most
     assert (covered == 1).all()
     assert len(tiling.boxes(tiling.cubes(shape, covered.size))) == 1
+
+
+def test_a_result_that_does_not_fit_beside_its_input_goes_to_a_file(rng, monkeypatch):
+    monkeypatch.setattr(patches, "memory", SimpleNamespace(fits=lambda _: False))
+    filled = fs.fill(np.where(rng.random((12, 8, 8)) < 0.1, np.nan, weather(rng, 12, 8)))
+    assert mapped.owner(filled.values.parts[0]) is not None

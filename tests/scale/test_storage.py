@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -10,6 +12,7 @@ import zarr
 from stored import Counted, assert_same_model, shrink, weather
 
 import fewsense as fs
+from fewsense.estimation.filling import patchwork
 from fewsense.files import netcdf
 from fewsense.labels.lazy import deferred
 from fewsense.snapshots import Snapshots, batches, tiling
@@ -179,3 +182,59 @@ def test_components_of_a_stored_array_are_not_loaded(rng):
     model = fs.fit(counted, 3, points=points)
     assert model.points.tolist() == fs.fit(values, 3, points=points).points.tolist()
     assert counted.largest <= 4 * tiling.SLAB_VALUES
+
+
+def test_a_tmpdir_that_cannot_be_used_is_not_passed_over(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    with pytest.raises(fs.FewsenseError, match=r"absent.*TMPDIR"):
+        fs.fit(Counted(FIELDS.values, CHUNKS["snapshots"]), 5)
+
+
+def test_the_room_for_the_temporary_copy_is_claimed_before_it_is_written(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    with pytest.raises(fs.FewsenseError, match=r"No space left.*TMPDIR"):
+        fs.fit(Counted(FIELDS.values, CHUNKS["snapshots"]), 5)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_chosen_samples_of_any_chunks_are_the_values_themselves(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(tiling, "SLAB_VALUES", int(rng.choice([64, 512, 4096])))
+    values = rng.standard_normal((30, *rng.integers(1, 12, rng.integers(1, 4))))
+    counted = Counted(values, tuple(int(rng.integers(1, n + 1)) for n in values.shape))
+    kept = np.sort(rng.choice(30, rng.integers(4, 30), replace=False))
+    flat, entries = values.reshape(30, -1)[kept], rng.integers(0, values[0].size, 9)
+
+    def fresh():
+        return Snapshots.of([deferred(counted)]).only(kept)
+
+    np.testing.assert_array_equal(fresh().at(entries), flat[:, entries])
+    np.testing.assert_array_equal(
+        fresh().sweep(lambda v: (0.0, v), rows=len(kept), label="")[1], flat
+    )
+    np.testing.assert_array_equal(fresh().only(np.array([0, 3])).rows(), flat[[0, 3]])
+    np.testing.assert_array_equal(fresh().only(slice(1, None, 2)).rows(slice(1)), flat[1:2])
+
+
+def test_leaving_out_samples_does_not_decode_a_chunk_for_each():
+    counted = Counted(FIELDS.values, CHUNKS["points"])
+    Snapshots.of([deferred(counted)]).only(np.delete(np.arange(40), [3, 9, 10, 30])).counts()
+    assert (counted.reads == 1).all()
+
+
+def test_patches_do_not_decode_a_chunk_for_each(rng, monkeypatch):
+    monkeypatch.setattr(patchwork, "PATCH_VALUES", 1)
+    monkeypatch.setattr(patchwork, "LEAST_POINTS", 400)
+    gappy = np.where(rng.random(FIELDS.shape) < 0.1, np.nan, FIELDS)[:12]
+    counted = Counted(gappy, (12, 2, 60))
+    filled = fs.fill(counted, method="gappy")
+    assert counted.reads.max() == 3
+    np.testing.assert_array_equal(filled.field, fs.fill(gappy, method="gappy").field)
+
+
+def test_stored_half_precision_is_known_for_what_it_is():
+    values = FIELDS.values.astype(np.float16)
+    assert Snapshots.of([deferred(Counted(values, CHUNKS["points"]))]).precision == 2**-10

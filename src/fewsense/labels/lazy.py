@@ -9,7 +9,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from fewsense.arrays import Array
-from fewsense.snapshots.blocks import plain
+from fewsense.snapshots.blocks import floating, plain
+from fewsense.snapshots.scheduler import is_dask
 from fewsense.snapshots.tiling import stored_chunks, widest
 
 # Takes a slice with a positive step for each axis.
@@ -27,7 +28,7 @@ def lazy_variable(
 
 def deferred(values: Any) -> Any:
     """Return a Zarr, HDF5 or NetCDF array, which reads when sliced, as one that does not."""
-    if isinstance(values, np.ndarray | np.generic | xr.Variable) or hasattr(values, "to_delayed"):
+    if isinstance(values, np.ndarray | np.generic | xr.Variable) or is_dask(values):
         return values
     if values.dtype.kind not in "fiu" or not all(values.shape):
         return np.asarray(values)
@@ -35,7 +36,8 @@ def deferred(values: Any) -> Any:
     return lazy_variable(
         [f"axis{axis}" for axis in range(values.ndim)],
         values.shape,
-        np.result_type(values.dtype, np.float32),  # a masked entry becomes NaN
+        # A masked entry becomes NaN. Floats keep their type, which tells what is only rounding.
+        values.dtype if values.dtype.kind == "f" else floating(values),
         lambda box: plain(values[box]),
         chunks and [widest(ranges) for ranges in chunks],
     )

@@ -146,8 +146,7 @@ def _slabs(part: Any) -> Any:
 
 def _pieces(array: Any, grid: Grid) -> list[Any]:
     """Return the array's pieces, in C order, as Dask's delayed values."""
-    sizes = tuple(tuple(each.stop - each.start for each in ranges) for ranges in grid)
-    return list(array.rechunk(sizes).to_delayed().ravel())
+    return list(array.rechunk(tiling.lengths(grid)).to_delayed().ravel())
 
 
 def _mapped_and_summed(

@@ -1,6 +1,8 @@
 """Memory maps, read without their pages piling up in the process."""
 
+import errno
 import mmap
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -67,15 +69,29 @@ def write(view: Array, values: Array) -> None:
 
 def scratch(shape: tuple[int, ...], dtype: np.dtype) -> Array:
     """Return an array in a nameless temporary file, which goes when the array does."""
-    folder, size = tempfile.gettempdir(), prod(shape) * dtype.itemsize
+    # Python would pass over a TMPDIR that it cannot write in, for a /tmp that may be memory.
+    folder = os.environ.get("TMPDIR") or tempfile.gettempdir()
+    size = prod(shape) * dtype.itemsize
     try:
         if size > (free := shutil.disk_usage(folder).free):
             raise OSError(f"{amount(free)} is free")
-        with tempfile.TemporaryFile() as file:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            _reserve(file.fileno(), size)
             return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
     except OSError as error:
         raise FewsenseError(
             f"The snapshots need a temporary copy of {amount(size)} in {folder}, which could not "
-            f"be made: {error.strerror or error}. Set TMPDIR to a larger disk. Snapshots without "
-            "gaps need no copy if they are stored without chunks, as in a .npy file."
+            f"be made: {error.strerror or error}. Set TMPDIR to a folder with that much room. "
+            "Snapshots without gaps need no copy if they are stored without chunks, as in a .npy "
+            "file."
         ) from error
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    """Claim a file's room now: a disk that fills up under a memory map kills the process."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(descriptor, 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):  # not every file system can
+                raise

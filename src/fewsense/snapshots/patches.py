@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fewsense import memory
 from fewsense.arrays import Indices, Matrix
 from fewsense.parallel import in_threads
 from fewsense.progress import track
@@ -37,7 +38,7 @@ def rewritten(
 
     There is a patch for each box of `grid`, which covers the points. Its work returns a remark and
     (copies, samples, the box's points × components) values. The new snapshots are kept like the
-    old ones: in memory, in a temporary file, or on the workers.
+    old ones: in memory if they fit, in a temporary file, or on the workers.
     """
     dtype = np.result_type(*map(floating, snapshots.parts))
     shape = (copies, snapshots.components, snapshots.samples)
@@ -45,7 +46,10 @@ def rewritten(
         results = _on_workers(snapshots, patches)
         remarks, values = cluster.stored(client, results, shape, grid, dtype, label)
     else:
-        allocate: Any = np.empty if snapshots.in_memory else mapped.scratch
+        # The old snapshots stay in memory beside the new ones.
+        size = (copies + 1) * snapshots.samples * snapshots.size * dtype.itemsize
+        kept_here = snapshots.in_memory and memory.fits(size // 8)
+        allocate: Any = np.empty if kept_here else mapped.scratch
         remarks, values = [], allocate((*shape, *(ranges[-1].stop for ranges in grid)), dtype)
         results = _here(snapshots, patches, label)
         for (remark, rows), box in zip(results, tiling.boxes(grid), strict=True):
@@ -59,8 +63,7 @@ def _here(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Iterato
     def run(patch: Patch) -> Any:
         return patch.work(snapshots.patch(patch.points))
 
-    if len(patches) > 1:
-        snapshots.regroup()
+    snapshots.prepare([patch.points for patch in patches])
     return iter(track(in_threads(run, patches), label, len(patches)))
 
 

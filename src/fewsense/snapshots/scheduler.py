@@ -24,9 +24,14 @@ def active_client() -> Any:
     return getattr(optional("dask.base", "dask").get_scheduler(), "__self__", None)
 
 
+def is_dask(array: Any) -> bool:
+    """Return whether an array is Dask's, without importing Dask."""
+    return hasattr(array, "to_delayed")
+
+
 def client_for(*arrays: Any) -> Any:
     """Return the active client if all the arrays are Dask's, and else None."""
-    return active_client() if all(hasattr(array, "to_delayed") for array in arrays) else None
+    return active_client() if all(map(is_dask, arrays)) else None
 
 
 def total(client: Any, terms: Sequence[Any], label: str) -> Any:

@@ -126,10 +126,10 @@ class Snapshots:
         """Return every sample and component at some points, read here and not kept."""
         return joined([source.columns(points) for source in self._sources])
 
-    def regroup(self) -> None:
-        """Prepare for many patches, each of which might otherwise decode every chunk."""
+    def prepare(self, patches: Sequence[Indices]) -> None:
+        """Prepare for reading these patches, each of which might otherwise decode every chunk."""
         for source in self._sources:
-            source.slabs()
+            source.prepare(patches)
 
     def sweep(
         self, function: BlockFunction, *per_point: Array, rows: int = 0, label: str

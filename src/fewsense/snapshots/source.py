@@ -1,5 +1,6 @@
 """One stored array, read in this process with bounded memory and without repeated decoding."""
 
+from collections.abc import Sequence
 from math import prod
 from threading import RLock
 from typing import Any
@@ -11,7 +12,7 @@ from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.snapshots import mapped, tiling
 from fewsense.snapshots.blocks import flat, floating, plain
-from fewsense.snapshots.scheduler import client_for
+from fewsense.snapshots.scheduler import client_for, is_dask
 from fewsense.snapshots.tiling import Box, Grid
 
 # A lazy array up to this size is read once and kept.
@@ -41,7 +42,7 @@ class Source:
 
     def only(self, samples: slice | Indices) -> Any:
         """Return the array of some samples, in rising order, without reading from a file."""
-        if isinstance(samples, slice) or mapped.owner(self.array) is None:
+        if isinstance(samples, slice) or self.in_memory or is_dask(self.array):
             return self.array[samples]
         return _Chosen(self.array, samples)
 
@@ -56,6 +57,14 @@ class Source:
             self._copy_to_disk()
             return self.slabs()
         return [(tiling.points_of(box, self.array.shape), box) for box in tiling.boxes(grid)]
+
+    def prepare(self, patches: Sequence[Indices]) -> None:
+        """Take a copy if these sets of points would decode a chunk more than twice on average."""
+        if (chunks := self._chunks) is None:
+            return
+        reads = sum(1 for points in patches for _ in tiling.holders(chunks, points))
+        if reads > 2 * prod(map(len, chunks[1:])):
+            self._copy_to_disk()
 
     def first(self) -> Array:
         """Return the first snapshot, flat."""
@@ -128,19 +137,34 @@ class Source:
 
 
 class _Chosen:
-    """Some samples of a memory map. NumPy would copy them all at once."""
+    """Some samples of a stored array, in rising order.
 
-    def __init__(self, array: Array, samples: Indices) -> None:
+    NumPy would copy them all at once, and a file's reader would decode a chunk for each.
+    """
+
+    def __init__(self, array: Any, samples: Indices) -> None:
         self._array, self._samples = array, samples
         self.shape, self.dtype = (len(samples), *array.shape[1:]), array.dtype
+        # For each sample, the number of the chunk that holds it.
+        self._holders, self.chunks = samples, None
+        if (stored := tiling.stored_chunks(array)) is not None:
+            self._holders = np.searchsorted([each.stop for each in stored[0]], samples, "right")
+            counts = np.unique(self._holders, return_counts=True)[1]
+            self.chunks = (tuple(counts.tolist()), *tiling.lengths(stored[1:]))
 
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, tuple):
+    def __getitem__(self, key: slice | Box) -> Any:
+        if isinstance(key, slice):
             return _Chosen(self._array, self._samples[key])
-        samples = self._samples[key[0]]
-        runs = np.split(samples, np.flatnonzero(np.diff(samples) != 1) + 1)
+        samples, holders, space = self._samples[key[0]], self._holders[key[0]], key[1:]
+        # One read takes the samples in between too, unless they fill a chunk or too much memory.
+        points = np.broadcast_to(0, self.shape[1:])[space].size
+        stretches = (samples - samples[0]) // max(4 * tiling.SLAB_VALUES // points, 1)
+        apart = (np.diff(holders) > 1) | (np.diff(stretches) > 0)
         return np.concatenate(
-            [_read(self._array, (slice(run[0], run[-1] + 1), *key[1:])) for run in runs]
+            [
+                _read(self._array, (slice(run[0], run[-1] + 1), *space))[run - run[0]]
+                for run in np.split(samples, np.flatnonzero(apart) + 1)
+            ]
         )
 
 

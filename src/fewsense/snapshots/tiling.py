@@ -42,6 +42,11 @@ def widest(ranges: list[slice]) -> int:
     return max((each.stop - each.start for each in ranges), default=1)
 
 
+def lengths(grid: Grid) -> tuple[tuple[int, ...], ...]:
+    """Return the length of each range, as Dask states chunks."""
+    return tuple(tuple(each.stop - each.start for each in ranges) for ranges in grid)
+
+
 def merged(ranges: list[slice], most: int) -> list[slice]:
     """Return neighbouring ranges joined, as far as they stay within a length."""
     joined = ranges[:1]
