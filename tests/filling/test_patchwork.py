@@ -126,3 +126,16 @@ def test_a_result_that_does_not_fit_beside_its_input_goes_to_a_file(rng, monkeyp
     monkeypatch.setattr(patches, "memory", SimpleNamespace(fits=lambda _: False))
     filled = fs.fill(np.where(rng.random((12, 8, 8)) < 0.1, np.nan, weather(rng, 12, 8)))
     assert mapped.owner(filled.values.parts[0]) is not None
+
+
+def test_values_too_large_to_be_data_are_refused(rng):
+    gappy = np.where(rng.random((12, 8, 8)) < 0.1, np.nan, weather(rng, 12, 8))
+    gappy[3, 3, 3] = np.finfo(float).max
+    with pytest.raises(fs.FewsenseError, match="too large to be data"):
+        fs.fill(gappy)
+
+
+@pytest.mark.parametrize("options", [{"seed": -1}, {"seed": 1.5}, {"method": ["gappy"]}])
+def test_bad_options_are_refused_by_name(rng, options):
+    with pytest.raises(fs.FewsenseError, match=next(iter(options))):
+        fs.fill(weather(rng, 12, 8), **options)

@@ -4,7 +4,7 @@ import time
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import futures_of
+from distributed import Client, futures_of
 from stored import assert_same_model, shrink, weather
 
 import fewsense as fs
@@ -145,3 +145,21 @@ def test_gaps_are_filled_on_the_workers(client, rng, monkeypatch):
     assert inspect_fields(lazy)[0].spectrum == pytest.approx(inspect_fields(gappy)[0].spectrum)
     monkeypatch.undo()
     xr.testing.assert_allclose(filled.to_dataset(), expected.to_dataset(), atol=1e-5)
+
+
+def test_gaps_are_not_logged_as_a_failed_task(client, rng):
+    def failures():
+        return sum(
+            "Compute Failed" in text for log in client.get_worker_logs().values() for _, text in log
+        )
+
+    before = failures()
+    fs.fit(cloudy(rng).u[:, :12].chunk(time=9), 2)
+    assert failures() == before
+
+
+def test_filled_fields_say_that_they_went_with_their_client(cluster, rng):
+    with Client(cluster):
+        filled = fs.fill(cloudy(rng).u[:, :12].chunk(time=9))
+    with pytest.raises(fs.FewsenseError, match="while the client is open"):
+        filled.to_dataset()

@@ -151,3 +151,17 @@ def test_chosen_samples_of_a_memory_map_are_not_copied(rng, tmp_path, monkeypatc
     assert peak_bytes(lambda: stored.only(kept).counts()) < values.nbytes / 4
     np.testing.assert_array_equal(stored.only(kept).only(slice(15, 25)).rows(), values[kept][15:25])
     np.testing.assert_array_equal(stored.only(kept).at(kept), values[np.ix_(kept, kept)])
+
+
+def test_a_masked_region_in_the_same_block_as_land_is_not_a_gap(rng):
+    fields = weather(rng, 20, (20, 30)).values.reshape(20, -1)
+    space = fs.Space(np.arange(600)).masked((np.arange(600) < 500)[:, None])
+    assert not fs.bases.pod(fields, space, 3).modes[:, 500:].any()
+
+
+def test_evaluating_on_infinite_values_is_refused(rng):
+    fields = weather(rng, 20, (20, 30))
+    model = fs.fit(fields, 3)
+    fields[3, 10, 10] = np.inf
+    with pytest.raises(fs.FewsenseError, match="infinite"):
+        model.evaluate(fields)

@@ -102,9 +102,10 @@ def _compared(
     # Values that never vary, such as those on a wall, would pass for well-covered ones.
     varying = True if basis.field_variance is None else basis.field_variance > 0
     batch = partial(_sums, estimates, mean, cells, space.valid.ravel(), varying)
+    sums, _ = truth.sweep_samples(batch, label="Comparing")
     return [
         Scores(np.sqrt(_ratio(error, count)), np.sqrt(_ratio(spread, count)), _ratio(inside, tried))
-        for count, error, spread, tried, inside in truth.sweep_samples(batch, label="Comparing")[0]
+        for count, error, spread, tried, inside in sums
     ]
 
 
@@ -120,6 +121,10 @@ def _sums(
     """Return, for each estimate and component, the five weighted sums that make its scores."""
     unknown = np.isnan(true) | ~valid
     counts, distances = len(true) - unknown.sum(axis=0), _squares(true - mean, unknown)
+    if np.isinf(distances).any():
+        raise FewsenseError(
+            "The fields hold infinite values, or ones too large to be data. Set them to NaN."
+        )
     sums = np.zeros((len(estimates), 5, cells.size))
     for own, estimate in zip(sums, estimates, strict=True):
         errors = estimate.flat_field(samples) - true

@@ -16,6 +16,8 @@ from fewsense.space import Space
 
 # Past this many snapshots, the eigenvalues of their Gram matrix cost more than iterating.
 LONGEST_GRAM = 2500
+# The squares of larger values overflow when they are added up.
+LARGEST = 1e150
 
 
 class GapsError(FewsenseError):
@@ -121,7 +123,8 @@ def _survey_block(
     keep: Any = slice(None)
     if not valid.all():
         keep = np.flatnonzero(valid)
-        if not np.isnan(values[:, ~valid]).all() and np.isnan(values[0, ~valid]).any():
+        # A point that the first snapshot masks must be NaN in all. The space may mask others.
+        if not np.isnan(values[:, ~valid & np.isnan(values[0])]).all():
             raise _not_finite(values)
     samples = len(values)
     block = np.array(values[:, keep], dtype=np.float64, order="C")
@@ -141,7 +144,7 @@ def _survey_block(
 
 
 def _not_finite(values: Array) -> FewsenseError:
-    huge = np.abs(values, dtype=np.float64) > 1e150
+    huge = np.abs(values, dtype=np.float64) > LARGEST
     if huge.any():
         sample, point = np.argwhere(huge)[0]
         return FewsenseError(

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from fewsense.arrays import whole_number
+from fewsense.errors import FewsenseError, unknown
 from fewsense.estimation.filling import patchwork
+from fewsense.estimation.filling.fill import METHODS
 from fewsense.labels import Layout, describe_with_samples
 from fewsense.labels.batched import Batched, Maker
 from fewsense.labels.layout import Samples
 from fewsense.snapshots import Snapshots
+from fewsense.snapshots.scheduler import is_lost
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +38,11 @@ class Filled(Batched):
 
     @property
     def _makers(self) -> tuple[Maker, Maker]:
+        if is_lost(self.values.parts[0]):
+            raise FewsenseError(
+                "The filled fields were kept on the cluster, and went when its client closed. Fill "
+                "them again, and write them or take .field and .std while the client is open."
+            )
         return self.values.rows, self.deviations.rows
 
     def __repr__(self) -> str:
@@ -51,6 +60,9 @@ def fill(
         method: "gappy", "points" or "snapshots"; "auto" blends them by their measured errors.
         seed: decides which values are hidden to measure the methods.
     """
+    if method not in (methods := ["auto", *METHODS]):
+        raise unknown("method", method, methods)
+    seed = whole_number(seed, "seed", 0)
     layout, examples, samples = describe_with_samples(snapshots, points)
     patchwork.require_memory(examples)
     clock = samples.clock(times, examples.samples)

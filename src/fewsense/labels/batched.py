@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -67,8 +67,11 @@ class Batched(ABC):
     def batches(self) -> Iterator[tuple[slice, xr.Dataset]]:
         """Yield ranges of samples with their NAME and NAME_std, a few megabytes at a time."""
         for span in track(batches(*self._shape), "Forming the fields"):
-            coords = {name: labels[span] for name, labels in self.samples.coords.items()}
-            yield span, self._fields(partial(made, samples=span), Samples(self.samples.dim, coords))
+            yield span, self._batch(span)
+
+    def _batch(self, span: slice) -> xr.Dataset:
+        coords = {name: labels[span] for name, labels in self.samples.coords.items()}
+        return self._fields(lambda make: make(span), Samples(self.samples.dim, coords))
 
     def _fields(self, values: Callable[[Maker], Any], samples: Samples) -> xr.Dataset:
         """Return each variable NAME, beside NAME_std if there is one."""
@@ -76,7 +79,8 @@ class Batched(ABC):
         dataset = self._layout.dataset(values(field), samples)
         if std is not None:
             stds = self._layout.dataset(values(std), samples, std=True)
-            dataset.update({f"{name}_std": each.variable for name, each in stds.items()})
+            for name, each in stds.items():
+                dataset[unused_name(f"{name}_std", dataset)] = each.variable
         return dataset
 
     def _completed(self, dataset: xr.Dataset) -> xr.Dataset:
@@ -93,6 +97,8 @@ class Batched(ABC):
         )
 
 
-def made(make: Maker, samples: slice) -> Matrix:
-    """Return the flat fields of a range of samples."""
-    return make(samples)
+def unused_name(name: str, dataset: xr.Dataset) -> str:
+    """Return the name, with underscores after it if the user's own variables have taken it."""
+    while name in dataset.variables:
+        name += "_"
+    return name

@@ -1,13 +1,19 @@
 """Units are never converted, so values in other units than the model's are refused."""
 
 import re
+import unicodedata
 from typing import Any
 
 from fewsense.errors import FewsenseError
 
-_TEMPERATURES = {"celsius": "C", "oc": "C", "fahrenheit": "F", "kelvin": "K"}
-# As in "m s-1", "m.s^-2" and "m s**-1".
-_NEGATIVE_POWER = re.compile(r"[ .*]([A-Za-z]+)(?:\^|\*\*)?-(\d)")
+# Other names of a unit, in lower case and without a plural s.
+_SYMBOLS = {
+    "celsius": "C", "oc": "C", "fahrenheit": "F", "kelvin": "K", "meter": "m", "metre": "m",
+    "second": "s", "sec": "s", "pascal": "Pa", "percent": "%", "psu": "psu", "degree": "deg",
+}  # fmt: skip
+_TEMPERATURE = re.compile(r"(?i)deg(?:rees?)?[ _]*(c|f|k)(?:elsius|ahrenheit|elvin)?\b")
+# As in "m s-1", "m.s^-2", "m s**-1" and "s-1".
+_NEGATIVE_POWER = re.compile(r"(?:^|[ .*·])([^\W\d]+)(?:\^|\*\*)?[-\N{MINUS SIGN}](\d)")
 
 
 def check_unit(stated: Any, expected: Any, what: str = "The values") -> None:
@@ -21,6 +27,14 @@ def check_unit(stated: Any, expected: Any, what: str = "The values") -> None:
 
 def _plain(unit: str) -> str:
     """Return one spelling for °C, degC and Celsius, and one for m/s and m s-1."""
+    # The normal form turns superscripts into digits, and ℃ into °C.
+    unit = unicodedata.normalize("NFKC", unit.replace("º", "°")).replace("°", "deg")
+    unit = _TEMPERATURE.sub(lambda found: found[1].upper(), unit)
+    unit = re.sub(r"[A-Za-z]+", lambda word: _symbol(word[0]), unit)
     unit = _NEGATIVE_POWER.sub(lambda found: f"/{found[1]}{found[2].replace('1', '')}", unit)
-    bare = re.sub(r"(?i)deg(rees?)?|[°º*^_ ]", "", unit.translate(str.maketrans("²³", "23")))
-    return _TEMPERATURES.get(bare.casefold(), bare)
+    return re.sub(r"^1(?=/)|[*·^_ ]", "", unit)
+
+
+def _symbol(word: str) -> str:
+    name = word.casefold()
+    return _SYMBOLS.get(name) or _SYMBOLS.get(name.removesuffix("s"), word)

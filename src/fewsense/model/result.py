@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import xarray as xr
 from fewsense.errors import FewsenseError, optional
 from fewsense.estimation.estimate import Estimate
 from fewsense.labels import Layout, Samples
-from fewsense.labels.batched import Batched, Maker, made
+from fewsense.labels.batched import Batched, Maker, unused_name
 from fewsense.labels.readings import Channels
 from fewsense.model.quantities import functionals
 from fewsense.sensors import Sensors
@@ -87,7 +88,7 @@ class Result(Batched):
     def _chunked(self, make: Maker) -> Any:
         dask, array = optional("dask", "dask"), optional("dask.array", "dask")
         size, shared = self.estimate.sensors.space.size, dask.delayed(make, traverse=False)
-        task = dask.delayed(made)
+        task = dask.delayed(call)
         pieces = [
             array.from_delayed(task(shared, span), (span.stop - span.start, size), np.float64)
             for span in batches(*self._shape)
@@ -98,10 +99,12 @@ class Result(Batched):
         estimate = self.estimate
         if self.aimed is not None:
             table = self.quantities()
-            dataset.update({name: (self.samples.dim, table[name].values) for name in table})
+            for name, values in table.items():
+                dataset[unused_name(str(name), dataset)] = (self.samples.dim, values.to_numpy())
         if estimate.flat_unfamiliar is not None:
             attrs = {"long_name": "1 where the readings are unlike the training data"}
-            dataset["unfamiliar"] = (self.samples.dim, estimate.flat_unfamiliar.astype("i1"), attrs)
+            flags = estimate.flat_unfamiliar.astype("i1")
+            dataset[unused_name("unfamiliar", dataset)] = (self.samples.dim, flags, attrs)
         return dataset
 
     def __repr__(self) -> str:

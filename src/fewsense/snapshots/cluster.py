@@ -1,6 +1,7 @@
 """Dask arrays stay on the workers of a cluster; only sums and results come back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from functools import partial
 from operator import call
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsense.arrays import Array, Indices, Matrix
-from fewsense.errors import optional
+from fewsense.errors import FewsenseError, optional
 from fewsense.snapshots import tiling
 from fewsense.snapshots.blocks import (
     BatchFunction,
@@ -57,10 +58,16 @@ def sweep_samples(
     return _collected(results, groups, output.T)
 
 
-def _slab(function: BlockFunction, rows: int, piece: Any, *arguments: Array) -> tuple[Any, Matrix]:
+def _slab(
+    function: BlockFunction, rows: int, piece: Any, *arguments: Array
+) -> tuple[Any, Matrix | FewsenseError]:
     values = flat(plain(piece))
     output = np.empty((rows, values.shape[1]))
-    return apply(function, values, list(arguments), output), output
+    try:
+        return apply(function, values, list(arguments), output), output
+    except FewsenseError as error:
+        # Raised here, gaps that the fit goes on to fill would be logged as a failed task.
+        return 0.0, error
 
 
 def _batch(function: BatchFunction, samples: slice, *pieces: Any) -> tuple[Any, Matrix | None]:
@@ -68,12 +75,15 @@ def _batch(function: BatchFunction, samples: slice, *pieces: Any) -> tuple[Any, 
     return term, None if rows is None else rows.T
 
 
-def _collected(results: Iterator[Any], ranges: list[slice], output: Matrix) -> Any:
+def _collected(results: Generator[Any], ranges: list[slice], output: Matrix) -> Any:
     """Put each task's columns in their place, and return the sum that follows them."""
-    for span, part in zip(ranges, results, strict=False):
-        if part is not None:
-            output[:, span] = part
-    (total,) = results
+    with closing(results):  # so that an error stops the rest of the pass
+        for span, part in zip(ranges, results, strict=False):
+            if isinstance(part, FewsenseError):
+                raise part
+            if part is not None:
+                output[:, span] = part
+        (total,) = results
     return total
 
 
@@ -151,7 +161,7 @@ def _pieces(array: Any, grid: Grid) -> list[Any]:
 
 def _mapped_and_summed(
     client: Any, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], label: str
-) -> Iterator[Any]:
+) -> Generator[Any]:
     """Yield the second result of `function(*job)` for each job, and last the sum of the first."""
     delayed = optional("dask", "dask").delayed
     shared = delayed(function, traverse=False, pure=False)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import reduce
@@ -59,23 +59,46 @@ def summed(terms: Sequence[Any]) -> Any:
     return terms[0]
 
 
-def computed(client: Any, tasks: list[Any], label: str) -> Iterator[Any]:
+def computed(client: Any, tasks: list[Any], label: str) -> Generator[Any]:
     """Yield the results in order, and let the workers forget each once it is here."""
-    distributed = optional("distributed", "dask")
     with _quietly():
         futures = client.compute(tasks)
     try:
         for future in track(futures, label, len(futures)):
-            yield future.result()
+            with _explained():
+                result = future.result()
+            yield result
             future.release()
-    except (distributed.KilledWorker, CancelledError) as error:
+    finally:
+        for future in futures:
+            future.release()
+
+
+def fetched(array: Any) -> Any:
+    """Return a Dask array's values, from the cluster if there is one."""
+    if active_client() is None:
+        return array.compute()
+    with _explained():
+        return array.compute()
+
+
+def is_lost(array: Any) -> bool:
+    """Return whether an array was kept on workers for a client that has since closed."""
+    if not is_dask(array):
+        return False
+    futures = optional("distributed", "dask").futures_of(array)
+    return any(future.client.status == "closed" for future in futures)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (optional("distributed", "dask").KilledWorker, CancelledError) as error:
         raise FewsenseError(
             f"The cluster gave up on the work: {error} Check that the scheduler is up, that the "
             "workers have fewsense and the files, and that each thread has 2 GB of memory."
         ) from error
-    finally:
-        for future in futures:
-            future.release()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.snapshots import mapped, tiling
 from fewsense.snapshots.blocks import flat, floating, plain
-from fewsense.snapshots.scheduler import client_for, is_dask
+from fewsense.snapshots.scheduler import client_for, fetched, is_dask
 from fewsense.snapshots.tiling import Box, Grid
 
 # A lazy array up to this size is read once and kept.
@@ -182,5 +182,5 @@ def _read(array: Any, box: Box) -> Array:
     else:
         with _READING:
             piece = array[box]
-            values = plain(piece.compute() if hasattr(piece, "compute") else piece)
+            values = plain(fetched(piece) if is_dask(piece) else piece)
     return values if mapped.owner(values) is None else mapped.copied(values)

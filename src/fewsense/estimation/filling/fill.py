@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewsense.arrays import Indices, Mask, Matrix, Vector
+from fewsense.bases.survey import LARGEST
 from fewsense.errors import FewsenseError
 from fewsense.estimation.filling.covariance import between_points, between_snapshots
 from fewsense.estimation.filling.empty import fill_empty
@@ -47,8 +48,11 @@ def fill_table(
 
     Where the points are only a patch of the field, `guide` gives a second opinion.
     """
-    if np.isinf(values).any():
-        raise FewsenseError("The snapshots hold infinite values. Set them to NaN to fill them.")
+    if (np.abs(values) > LARGEST).any():
+        raise FewsenseError(
+            "The snapshots hold infinite values, or ones too large to be data. Set them to NaN to "
+            "fill them."
+        )
     missing = np.isnan(values)
     used = np.asarray(~missing.all(axis=0))
     gaps, exact = missing & used, np.where(used, np.zeros(values.shape), np.nan)

@@ -8,8 +8,8 @@ import numpy as np
 
 from fewsense import memory
 from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
-from fewsense.errors import FewsenseError, unknown
-from fewsense.estimation.filling.fill import METHODS, Filling, fill_table
+from fewsense.errors import FewsenseError
+from fewsense.estimation.filling.fill import Filling, fill_table
 from fewsense.estimation.filling.neighbours import Places
 from fewsense.estimation.filling.overview import Guide, Overview
 from fewsense.snapshots import Snapshots, tiling
@@ -100,8 +100,6 @@ def _patchwork(
     finish: Finish,
     copies: int,
 ) -> tuple[list[Snapshots], tuple[str, ...]]:
-    if method != "auto" and method not in METHODS:
-        raise unknown("method", method, ["auto", *METHODS])
     fill = partial(
         fill_table, order=_time_order(times, snapshots.samples), method=method, seed=seed
     )
