@@ -1,8 +1,10 @@
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
+from threadpoolctl import threadpool_limits
 
 import fewsense as fs
 from fewsense.estimation.filling import overview, patchwork
@@ -139,3 +141,21 @@ def test_values_too_large_to_be_data_are_refused(rng):
 def test_bad_options_are_refused_by_name(rng, options):
     with pytest.raises(fs.FewsenseError, match=next(iter(options))):
         fs.fill(weather(rng, 12, 8), **options)
+
+
+def test_memory_does_not_hold_an_overview_for_each_patch(rng, in_patches, monkeypatch):
+    near, guides, most = overview.Overview.near, weakref.WeakSet(), []
+
+    def watched(self, positions):
+        guides.add(guide := near(self, positions))
+        most.append(len(guides))
+        return guide
+
+    monkeypatch.setattr(overview.Overview, "near", watched)
+    values = weather(rng, 12, 32).reshape(12, -1)
+    values[rng.random(values.shape) < 0.1] = np.nan
+    in_patches(128)
+    with threadpool_limits(2):
+        fs.fill(values, points=rng.random((1024, 2)), method="gappy")
+    assert len(most) == 8
+    assert max(most) <= 2

@@ -95,18 +95,18 @@ def coupled_grams(
         own = np.arange(span.start, span.stop)
         points = np.union1d(touched, own)  # a masked or fixed point may have no entry
         places = np.searchsorted(points, own), np.searchsorted(points, touched)
-        work = partial(_coupled_patch, rows, places, mean[points], space.valid[points], mixing)
-        pieces.append(Patch(points, work))
-    return list(summed(snapshots, pieces, "Forming inner products"))
+        pieces.append(Patch(points, (rows, places, mean[points], space.valid[points])))
+    work = partial(_coupled_patch, mixing)
+    return list(summed(snapshots, work, pieces, "Forming inner products"))
 
 
 def _coupled_patch(
+    mixing: Matrix | None,
+    values: Matrix,
     rows: Any,
     places: tuple[Indices, Indices],
     mean: Matrix,
     valid: Mask,
-    mixing: Matrix | None,
-    values: Matrix,
 ) -> Array:
     """Return the share of some rows of G, given the values at every point that they touch."""
     values = centred(values, mean.ravel(), valid.ravel())

@@ -108,20 +108,21 @@ def _pick(piece: Any, *places: Indices) -> tuple[float, Array]:
 
 
 def on_patches(
-    parts: Sequence[Any], patches: Sequence[tuple[Indices, Callable[[Matrix], Any]]]
+    parts: Sequence[Any], work: Callable[..., Any], patches: Sequence[tuple[Indices, Sequence[Any]]]
 ) -> list[Any]:
-    """Return delayed results: of each function, given every sample at its points."""
+    """Return delayed results: of the work on every sample at some points, with their arguments."""
     delayed = optional("dask", "dask").delayed
     slabs = [(grid, _pieces(part, grid)) for part in parts for grid in [_slabs(part)]]
-    results = []
-    for points, work in patches:
+    shared, results = delayed(work, traverse=False), []
+    for points, arguments in patches:
         components = []
         for grid, pieces in slabs:
             found = list(tiling.holders(grid, points))
             picks = [delayed(_pick)(pieces[number], *places)[1] for number, _, places in found]
             order = np.argsort(np.concatenate([which for _, which, _ in found]))
             components.append(delayed(_side_by_side)(picks, order))
-        results.append(delayed(call)(delayed(work, traverse=False), delayed(joined)(components)))
+        own = (delayed(each, traverse=False) for each in arguments)
+        results.append(delayed(call)(shared, delayed(joined)(components), *own))
     return results
 
 

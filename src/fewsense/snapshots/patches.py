@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewsense import memory
-from fewsense.arrays import Indices, Matrix
+from fewsense.arrays import Indices
 from fewsense.parallel import in_threads
 from fewsense.progress import track
 from fewsense.snapshots import cluster, mapped, scheduler, tiling
@@ -15,35 +15,39 @@ from fewsense.snapshots.blocks import floating, separated
 from fewsense.snapshots.snapshots import Snapshots
 from fewsense.snapshots.tiling import Grid
 
+# Takes a patch's (samples, points × components) values in float64, and then its arguments. What it
+# holds itself is shared by all patches, and is sent to each worker once.
+Work = Callable[..., Any]
+
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Some points, and the work on their (samples, points × components) values in float64."""
+    """Some points, and the arguments that the work needs for them alone."""
 
     points: Indices
-    work: Callable[[Matrix], Any]
+    arguments: tuple[Any, ...] = ()
 
 
-def summed(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Any:
+def summed(snapshots: Snapshots, work: Work, patches: Sequence[Patch], label: str) -> Any:
     """Return the sum of the patches' results."""
     if client := scheduler.client_for(*snapshots.parts):
-        return scheduler.total(client, _on_workers(snapshots, patches), label)
-    return sum(_here(snapshots, patches, label), 0.0)
+        return scheduler.total(client, _on_workers(snapshots, work, patches), label)
+    return sum(_here(snapshots, work, patches, label), 0.0)
 
 
 def rewritten(
-    snapshots: Snapshots, patches: Sequence[Patch], grid: Grid, copies: int, label: str
+    snapshots: Snapshots, work: Work, patches: Sequence[Patch], grid: Grid, copies: int, label: str
 ) -> tuple[list[Any], list[Snapshots]]:
     """Return each patch's remark, and new snapshots that are put together from the patches.
 
-    There is a patch for each box of `grid`, which covers the points. Its work returns a remark and
+    There is a patch for each box of `grid`, which covers the points. The work returns a remark and
     (copies, samples, the box's points × components) values. The new snapshots are kept like the
     old ones: in memory if they fit, in a temporary file, or on the workers.
     """
     dtype = np.result_type(*map(floating, snapshots.parts))
     shape = (copies, snapshots.components, snapshots.samples)
     if client := scheduler.client_for(*snapshots.parts):
-        results = _on_workers(snapshots, patches)
+        results = _on_workers(snapshots, work, patches)
         remarks, values = cluster.stored(client, results, shape, grid, dtype, label)
     else:
         # The old snapshots stay in memory beside the new ones.
@@ -51,7 +55,7 @@ def rewritten(
         kept_here = snapshots.in_memory and memory.fits(size // 8)
         allocate: Any = np.empty if kept_here else mapped.scratch
         remarks, values = [], allocate((*shape, *(ranges[-1].stop for ranges in grid)), dtype)
-        results = _here(snapshots, patches, label)
+        results = _here(snapshots, work, patches, label)
         for (remark, rows), box in zip(results, tiling.boxes(grid), strict=True):
             place = values[(..., *box)]
             mapped.write(place, separated(rows, place.shape, dtype))
@@ -59,13 +63,15 @@ def rewritten(
     return remarks, [Snapshots.of(list(copy)) for copy in values]
 
 
-def _here(snapshots: Snapshots, patches: Sequence[Patch], label: str) -> Iterator[Any]:
+def _here(snapshots: Snapshots, work: Work, patches: Sequence[Patch], label: str) -> Iterator[Any]:
     def run(patch: Patch) -> Any:
-        return patch.work(snapshots.patch(patch.points))
+        return work(snapshots.patch(patch.points), *patch.arguments)
 
     snapshots.prepare([patch.points for patch in patches])
     return iter(track(in_threads(run, patches), label, len(patches)))
 
 
-def _on_workers(snapshots: Snapshots, patches: Sequence[Patch]) -> Any:
-    return cluster.on_patches(snapshots.parts, [(each.points, each.work) for each in patches])
+def _on_workers(snapshots: Snapshots, work: Work, patches: Sequence[Patch]) -> Any:
+    return cluster.on_patches(
+        snapshots.parts, work, [(each.points, each.arguments) for each in patches]
+    )

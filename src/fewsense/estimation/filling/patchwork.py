@@ -57,8 +57,10 @@ def drawn(
 def anomalies(snapshots: Snapshots) -> Snapshots:
     """Return each value less its point's mean, and zero in the gaps: the crudest fill."""
     runs = tiling.even(snapshots.points, _patch_size(snapshots))
-    patches = [Patch(np.r_[run], _anomalies) for run in runs]
-    return rewritten(snapshots, patches, [runs], 1, "Setting the gaps to the mean")[1][0]
+    patches = [Patch(np.r_[run]) for run in runs]
+    return rewritten(snapshots, _anomalies, patches, [runs], 1, "Setting the gaps to the mean")[1][
+        0
+    ]
 
 
 def require_memory(snapshots: Snapshots) -> None:
@@ -110,10 +112,9 @@ def _patchwork(
     patches = []
     for box in boxes:
         points, inside = _with_margin(box, shape)
-        places = Places.of(space, points)
-        guide = None if overview is None else overview.near(places.positions)
-        patches.append(Patch(points, partial(_fill_patch, fill, finish, places, inside, guide)))
-    remarks, results = rewritten(snapshots, patches, grid, copies, "Filling the gaps")
+        patches.append(Patch(points, (Places.of(space, points), inside)))
+    work = partial(_fill_patch, fill, finish, overview)
+    remarks, results = rewritten(snapshots, work, patches, grid, copies, "Filling the gaps")
     return results, _notes(remarks, snapshots.samples * int(space.valid.sum()))
 
 
@@ -151,8 +152,15 @@ def _with_margin(box: tiling.Box, shape: tuple[int, ...]) -> tuple[Indices, Mask
 
 
 def _fill_patch(
-    fill: Fill, finish: Finish, places: Places, inside: Mask, guide: Guide | None, values: Matrix
+    fill: Fill,
+    finish: Finish,
+    overview: Overview | None,
+    values: Matrix,
+    places: Places,
+    inside: Mask,
 ) -> tuple[Remark, Array]:
+    # Cut out only now: for points in no order, each guide is nearly the whole overview.
+    guide = None if overview is None else overview.near(places.positions)
     found = fill(values, places, guide)
     kept = np.repeat(inside, values.shape[1] // len(inside))
     gaps = np.count_nonzero(np.isnan(values) & ~np.isnan(found.values) & kept)
