@@ -163,3 +163,14 @@ def test_filled_fields_say_that_they_went_with_their_client(cluster, rng):
         filled = fs.fill(cloudy(rng).u[:, :12].chunk(time=9))
     with pytest.raises(fs.FewsenseError, match="while the client is open"):
         filled.to_dataset()
+
+
+def test_a_key_means_one_task_in_every_pass(client, rng, monkeypatch):
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**11)
+    gappy = cloudy(rng).u[:, :12].chunk(time=3) + 1
+    model = fs.fit(gappy, 2)
+    held = fs.fill(gappy)  # so that the scheduler remembers its tasks
+    model.measure(gappy)
+    model.evaluate(gappy)
+    assert held.notes
+    assert not any("run_spec" in text for _, text in client.get_scheduler_logs())

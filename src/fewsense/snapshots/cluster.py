@@ -157,7 +157,8 @@ def _slabs(part: Any) -> Any:
 
 def _pieces(array: Any, grid: Grid) -> list[Any]:
     """Return the array's pieces, in C order, as Dask's delayed values."""
-    return list(array.rechunk(tiling.lengths(grid)).to_delayed().ravel())
+    # Not optimised, for the reason given in `scheduler`.
+    return list(array.rechunk(tiling.lengths(grid)).to_delayed(optimize_graph=False).ravel())
 
 
 def _mapped_and_summed(

@@ -1,4 +1,8 @@
-"""Handing tasks to a `dask.distributed` cluster, and taking their results."""
+"""Handing tasks to a `dask.distributed` cluster, and taking their results.
+
+Arrays' graphs are never optimised. Fusing gives one key different tasks in different passes, which
+corrupts a scheduler that still knows the earlier ones, as it does while it holds a fill.
+"""
 
 import sys
 import warnings
@@ -79,7 +83,7 @@ def fetched(array: Any) -> Any:
     if active_client() is None:
         return array.compute()
     with _explained():
-        return array.compute()
+        return array.compute(optimize_graph=False)
 
 
 def is_lost(array: Any) -> bool:
