@@ -7,6 +7,7 @@ import numpy as np
 
 from fewsense.arrays import Array, Matrix, Vector
 from fewsense.records import stored
+from fewsense.space.grids import outside_step
 
 WEIGHTS = "cell_weights"
 MESH = "mesh_"
@@ -71,8 +72,7 @@ def globe_weights(lon: Coordinate, lat: Coordinate, sizes: dict[str, int]) -> Ve
     """Return the relative area of each cell of a longitude-latitude grid; None for stations."""
     if len(lon.dims) == len(lat.dims) == 1 and lon.dims != lat.dims:
         bands = _widths(np.sin(np.radians(np.clip(_edges(lat.values), -90, 90))))
-        arcs = _widths(_edges(np.unwrap(lon.values, period=360)))
-        band, arc = Coordinate(lat.dims, bands, {}), Coordinate(lon.dims, arcs, {})
+        band, arc = Coordinate(lat.dims, bands, {}), Coordinate(lon.dims, _arcs(lon.values), {})
         return (band.over(sizes) * arc.over(sizes)).ravel()
     if len(lat.dims) == 2 and lon.dims == lat.dims and min(lat.values.shape) > 1:
         east, north = np.radians(lon.values, dtype=float), np.radians(lat.values, dtype=float)
@@ -81,6 +81,13 @@ def globe_weights(lon: Coordinate, lat: Coordinate, sizes: dict[str, int]) -> Ve
         area: Matrix = np.linalg.norm(np.cross(across, along, axis=0), axis=0)
         return Coordinate(lat.dims, area, {}).over(sizes).ravel()
     return None
+
+
+def _arcs(longitudes: Array) -> Vector:
+    """Return the width of each column, going from one edge of the region to the other."""
+    jump = outside_step(longitudes)
+    start = 0 if jump is None else jump + 1
+    return np.roll(_widths(_edges(np.unwrap(np.roll(longitudes, -start), period=360))), start)
 
 
 def _edges(centres: Array) -> Vector:

@@ -38,12 +38,25 @@ class Axis:
     def closed(self) -> bool:
         return len(self.knots) > len(self.values)
 
+    @cached_property
+    def outside(self) -> int | None:
+        """The step that is no part of the domain, if there is one: see `outside_step`."""
+        return outside_step(self.values) if self.longitude else None
+
+    @property
+    def ends(self) -> list[int]:
+        """The indices of the values at the domain's edge."""
+        if self.outside is not None:
+            return [self.outside, self.outside + 1]
+        return [] if self.closed else [0, -1]
+
     @property
     def steps(self) -> Vector:
         """The length from each value to the next; angles count as km on a great circle."""
-        return np.abs(np.diff(self.knots)) * (
-            KM_PER_DEGREE if self.longitude | self.latitude else 1
-        )
+        steps = np.abs(np.diff(self.knots))
+        if self.outside is not None:
+            steps[self.outside] = 0.0
+        return steps * (KM_PER_DEGREE if self.longitude | self.latitude else 1)
 
     @property
     def widths(self) -> Vector:
@@ -66,6 +79,10 @@ class Axis:
             west = knots[0] - (0.0 if self.closed else SLACK * (knots[1] - knots[0]))
             values = values - 360 * np.floor((values - west) / 360)
         step = np.clip(np.searchsorted(knots, values) - 1, 0, len(knots) - 2)
+        if self.outside is not None:  # what lies there is beyond the nearer edge
+            side = np.where(values < knots[self.ends].mean(), -1, 1)
+            step = np.where(step == self.outside, step + side, step) % (len(knots) - 1)
+            values = values - 360 * np.round((values - knots[step]) / 360)
         share = (values - knots[step]) / np.diff(knots)[step]
         return step, np.where(np.abs(share - 0.5) <= 0.5 + SLACK, share.clip(0, 1), np.nan)
 
@@ -94,7 +111,7 @@ class Grid:
                 return None
             coordinate = varying[0]
             values = lines[:, 0, coordinate]
-            values = np.unwrap(values, period=360) if coordinate == longitude else values
+            values = _one_way(values) if coordinate == longitude else values
             if not ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
                 return None
             axes.append(Axis(values, coordinate, coordinate == longitude, coordinate == latitude))
@@ -119,8 +136,8 @@ class Grid:
         """For each point, whether it is on an outer face. Poles and the seam are not."""
         faces = np.zeros(self.shape, bool)
         for number, axis in enumerate(self.axes):
-            ends = [end for end in (0, -1) if not (axis.latitude and abs(axis.values[end]) == 90)]
-            np.moveaxis(faces, number, 0)[[] if axis.closed else ends] = True
+            ends = [end for end in axis.ends if not (axis.latitude and abs(axis.values[end]) == 90)]
+            np.moveaxis(faces, number, 0)[ends] = True
         return faces.ravel()
 
     def stiffness(self, active: Mask) -> sparse.csr_array:
@@ -158,9 +175,9 @@ class Grid:
 
         section = lines(self.volumes / (self._shrinkage.ravel() ** 2 if axis.longitude else 1.0))
         section, points = section / axis.widths, lines(np.arange(prod(self.shape)))
-        here = np.arange(len(axis.steps))
+        here = np.flatnonzero(axis.steps)
         there = (here + 1) % len(axis.values)
-        conductance = (section[:, here] + section[:, there]) / (2 * axis.steps)
+        conductance = (section[:, here] + section[:, there]) / (2 * axis.steps[here])
         return points[:, here].ravel(), points[:, there].ravel(), conductance.ravel()
 
     @cached_property
@@ -172,6 +189,32 @@ class Grid:
             for axis in self.axes
         ]
         return reduce(np.multiply.outer, factors)
+
+
+def outside_step(longitudes: Array) -> int | None:
+    """Return the step at which a region that is stored in two pieces jumps from edge to edge.
+
+    The Atlantic, cut from a grid that runs from 0 to 360, has the longitudes 0 … 20, 280 … 359.
+    """
+    if len(longitudes) < 4:
+        return None
+    around = np.diff(np.append(longitudes, longitudes[0]).astype(float))
+    steps = np.sign(np.median(around)) * around % 360
+    jump = int(steps.argmax())
+    once_round = np.isclose(steps.sum(), 360)
+    if not once_round or jump == len(steps) - 1 or steps[jump] <= 3 * np.sort(steps)[-2]:
+        return None
+    return jump if steps[jump - 1] > 0 and steps[jump + 1] > 0 else None
+
+
+def _one_way(longitudes: Vector) -> Vector:
+    """Return the longitudes without jumps of 360, and going on past an `outside_step`."""
+    values, jump = np.unwrap(longitudes, period=360), outside_step(longitudes)
+    if jump is not None:
+        steps = np.diff(values)
+        if (forward := np.sign(np.median(steps))) != np.sign(steps[jump]):
+            values[jump + 1 :] += 360 * forward
+    return values
 
 
 def likely_shape(points: Matrix) -> tuple[int, ...]:
