@@ -36,7 +36,9 @@ def fields_of(dataset: xr.Dataset) -> list[xr.DataArray]:
             "The dataset has no variable with both a sample and a spatial dimension. One snapshot "
             "is not enough: join at least two along a first dimension."
         )
-    return arrays
+    _, *spatial = max(arrays, key=lambda array: array.ndim).dims
+    # A land mask or a depth has no samples.
+    return [array for array in arrays if not set(array.dims) <= set(spatial)]
 
 
 def frame_array(frame: pd.DataFrame | pd.Series, dim: str) -> xr.DataArray:

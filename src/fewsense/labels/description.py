@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from fewsense.arrays import Array, Matrix
-from fewsense.errors import FewsenseError
+from fewsense.errors import FewsenseError, listed
 from fewsense.labels import geometry
 from fewsense.labels.containers import bare, fields_of, frame_array
 from fewsense.labels.geometry import Coordinate
@@ -75,12 +75,12 @@ def _of_array(shape: tuple[int, ...], points: Any) -> Layout:
 def _of_labelled(data: pd.DataFrame | xr.DataArray | xr.Dataset, points: Any) -> Layout:
     kind = "dataset" if isinstance(data, xr.Dataset) else "dataarray"
     if isinstance(data, pd.DataFrame):
-        if isinstance(points, pd.DataFrame) and set(data.columns) <= set(points.index):
-            points = points.loc[data.columns]
         if clocks := [name for name in data if str(name).lower() in TIME_NAMES - {"t"}]:
             raise FewsenseError(
                 f"The column {clocks[0]!r} would count as a station. Use .set_index({clocks[0]!r})."
             )
+        if isinstance(points, pd.DataFrame):
+            points = _in_column_order(points, data.columns)
         kind, data = "frame", frame_array(data, "point")
     arrays = [data] if isinstance(data, xr.DataArray) else fields_of(data)
     sample_dim, *dims = _dims_of(arrays, None if points is None else len(points))
@@ -103,6 +103,27 @@ def _of_labelled(data: pd.DataFrame | xr.DataArray | xr.Dataset, points: Any) ->
     calendar = calendar_of(data[sample_dim].values)
     component = None if component_dim is None else str(component_dim)
     return Layout(kind, str(sample_dim), sizes, variables, component, coords, given, calendar)
+
+
+def _in_column_order(points: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
+    """Return a table of coordinates by its stations' names, or as it is if it has none."""
+    for name in ("station", "name"):
+        if name in points:
+            return _rows_named(points.set_index(name), columns)
+    named = set(map(str, columns)) <= set(map(str, points.index))
+    if named or pd.api.types.is_string_dtype(points.index):
+        return _rows_named(points, columns)
+    return points
+
+
+def _rows_named(points: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
+    points, names = points.set_axis(list(map(str, points.index))), list(map(str, columns))
+    if absent := [name for name in names if name not in points.index]:
+        raise FewsenseError(
+            f"points has no row for the station {listed(absent)}; it has {listed(points.index)}. "
+            "Name its rows as the columns of the snapshots are named."
+        )
+    return points.loc[names]
 
 
 def _dims_of(arrays: list[xr.DataArray], points: int | None) -> list[Any]:

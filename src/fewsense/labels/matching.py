@@ -34,7 +34,7 @@ def matched(
         for name, coord in positions(coords, sizes).items():
             if name in array.coords and name in coords and name not in sizes:
                 theirs = array[name].transpose(*coord.dims).values
-                if not _same(theirs, coord.values):
+                if not same_labels(theirs, coord.values):
                     raise _elsewhere(what, name)
     return array
 
@@ -51,7 +51,7 @@ def _labels_along(dim: str, coords: dict[str, Coordinate], array: xr.DataArray) 
 
 def _reordered(array: xr.DataArray, name: str, coord: Coordinate, what: str) -> xr.DataArray:
     theirs, ours = array[name].values, coord.values
-    if _same(theirs, ours):
+    if same_labels(theirs, ours):
         return array
     if compass(name, coord.attrs) == "lon":
         theirs, ours = theirs % 360, ours % 360
@@ -63,19 +63,27 @@ def _reordered(array: xr.DataArray, name: str, coord: Coordinate, what: str) -> 
         order = ascending[index[ascending].get_indexer(pd.Index(ours), method="nearest")]
     else:
         order = index.get_indexer(pd.Index(ours))
-    if (order < 0).any() or not _same(theirs[order], ours):
+    if (order < 0).any() or not same_labels(theirs[order], ours):
         raise _elsewhere(what, name)
     return array.isel({coord.dims[0]: order})
 
 
-def _same(theirs: Array, ours: Array) -> bool:
+def same_labels(theirs: Array, ours: Array) -> bool:
+    """Return whether two coordinates agree, but for rounding."""
     if theirs.shape != ours.shape:
         return False
     if ours.dtype.kind in "fiu" and theirs.dtype.kind in "fiu":
         # One side may have been through float32 or a text file.
-        known = np.nan_to_num(ours)
-        slack = min(1e-6 * np.abs(known).max(initial=0), 0.1 * np.ptp(known) / ours.size or np.inf)
-        return bool(np.allclose(theirs, ours, rtol=1.2e-7, atol=slack, equal_nan=True))
+        known = np.nan_to_num(ours).astype(float)
+        extent = np.ptp(known) or np.inf
+        slack = min(1e-6 * np.abs(known).max(initial=0), 0.1 * extent / ours.size)
+        # Far from the origin, as on a map in metres, float32's last digit may span whole cells.
+        slack += np.minimum(1.2e-7 * np.abs(known), 1e-5 * extent)
+        return (
+            np.allclose(theirs, ours, rtol=0, atol=slack, equal_nan=True)
+            or np.array_equal(theirs, ours.astype(np.float32), equal_nan=True)
+            or np.array_equal(ours, theirs.astype(np.float32), equal_nan=True)
+        )
     return bool((theirs == ours).all())
 
 

@@ -1,5 +1,6 @@
 """Sample times as plain numbers."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ def seconds(times: Any, count: int) -> Vector:
         import cftime
 
         return np.asarray(cftime.date2num(values, "seconds since 1970-01-01"), dtype=np.float64)
+    if count and isinstance(values[0], timedelta) and values.dtype.kind == "O":
+        values = pd.to_timedelta(values).to_numpy()
     if values.dtype.kind in "OU":
         try:
             values = pd.to_datetime(values, utc=True, format="ISO8601").tz_localize(None).to_numpy()

@@ -56,6 +56,10 @@ class Region:
     def __invert__(self) -> "Region":
         return Outside(self)
 
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        # xarray applies `mask | region` to its own values, and then asks for an array.
+        raise FewsenseError("A region is no array. Put it before a DataArray: Box(...) | mask.")
+
     def __bool__(self) -> bool:
         raise FewsenseError("Combine regions with |, & and ~, not with `or`, `and` and `not`.")
 
@@ -223,11 +227,15 @@ def evaluated(function: Callable[..., Any], space: Space, positions: Matrix) -> 
     """Return a value for each position from f(positions), or from f(x, y, ...) by name."""
     parameters = inspect.signature(function).parameters.values()
     required = [p.name for p in parameters if p.default is p.empty and "VAR" not in p.kind.name]
-    if len(required) > 1:
-        result = function(**{name: positions[:, axis_of(space, name)].copy() for name in required})
-    else:
-        result = function(positions.copy())
-    values = np.asarray(result)
+    names = required if len(required) > 1 else []
+    by_name = {name: positions[:, axis_of(space, name)].copy() for name in names}
+    try:
+        values = np.asarray(function(**by_name) if by_name else function(positions.copy()))
+    except (TypeError, ValueError, IndexError) as error:
+        raise FewsenseError(
+            f"A function of the positions failed ({error}). It is given all of them at once, as "
+            "arrays, so write it as lambda x, y: (x > 1) & (y < 2), without `and`, `or` or `if`."
+        ) from error
     if values.shape not in ((len(positions),), (len(positions), 1)):
         raise FewsenseError(
             f"A function of {len(positions)} positions returned shape {values.shape}. It is given "

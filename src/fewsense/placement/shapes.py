@@ -7,9 +7,10 @@ import numpy as np
 
 from fewsense.arrays import Mask, Matrix, Vector, numbers
 from fewsense.errors import FewsenseError, listed
-from fewsense.placement.alignment import axis_of, is_longitude
+from fewsense.placement.alignment import ROUNDING, axis_of, is_longitude
 from fewsense.placement.distances import Distance, Ruler, length, squared_distances
 from fewsense.placement.regions import Region
+from fewsense.sensors import Sensors
 from fewsense.sensors.interpolation import check_latitudes
 from fewsense.space import Space
 
@@ -34,14 +35,22 @@ class Box(Region):
         self.low, self.high = _ends(low, high, finite=False)
 
     def contains(self, space: Space, positions: Matrix) -> Mask:
+        return self._within(space, positions, rounded=False)
+
+    def holds(self, sites: Sensors, wholly: bool) -> Mask:
+        # A wall at x = 0.7 is at 0.69999999 in float32, and is still to be forbidden.
+        return self._within(sites.space, sites.positions, rounded=not wholly)
+
+    def _within(self, space: Space, positions: Matrix, rounded: bool) -> Mask:
         (axes, lows), (_, highs) = _located(self.low, space), _located(self.high, space)
         inside = np.ones(len(positions), bool)
         for axis in axes:
             values, low, high = positions[:, axis], lows[axis], highs[axis]
+            slack = _rounding(space.points[:, axis]) if rounded else 0.0
             if is_longitude(space, axis):
-                inside &= _eastwards(values, low, high)
+                inside &= _eastwards(values, low, high, max(slack, 1e-10))
             elif low <= high:
-                inside &= (low <= values) & (values <= high)
+                inside &= (low - slack <= values) & (values <= high + slack)
             else:
                 raise FewsenseError(
                     f"In {self!r}, {space.names[axis]} runs from {low:g} down to {high:g}. Put "
@@ -109,11 +118,17 @@ class Cylinder(Region):
         return f"Cylinder({self.start}, {self.end}, {self.radius!r})"
 
 
-def _eastwards(longitudes: Vector, west: float, east: float) -> Mask:
+def _rounding(values: Vector) -> float:
+    """Return how far float32 may have moved a coordinate, but far less than a cell."""
+    low, high = values.min(), values.max()
+    return float(min(ROUNDING * max(-low, high), 1e-5 * (high - low)))
+
+
+def _eastwards(longitudes: Vector, west: float, east: float, slack: float) -> Mask:
     if not np.isfinite(east - west):
         raise FewsenseError("Longitudes go round, so a range of them needs both its ends.")
     span = east - west if east >= west else (east - west) % 360
-    return (longitudes - west + 1e-10) % 360 <= span + 2e-10
+    return (longitudes - west + slack) % 360 <= span + 2 * slack
 
 
 def _place(given: Any, finite: bool = True) -> Place:
