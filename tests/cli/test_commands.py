@@ -290,3 +290,32 @@ def test_vtk_sites_lie_on_the_rebuilt_grid_whatever_the_axes_are_called(run):
     sites, grid = pyvista.read("sites.vtp"), pyvista.read("out.pvd")[0]
     assert np.array_equal(sites.points[:, [0, 2]], fs.load("m.fewsense").sites[["r", "z"]])
     assert (grid.points[:, None] == sites.points).all(axis=2).any(axis=0).all()
+
+
+def test_runs_with_the_same_times_can_be_held_out(run):
+    fields = xr.load_dataset("fields.nc")
+    for number in range(3):
+        part = fields.isel(time=slice(15 * number, 15 * number + 15))
+        part.assign_coords(time=fields.time[:15]).to_netcdf(f"run{number}.nc")
+    assert "--groups run" in run("inspect run*.nc").err
+    assert "held-out runs" in run("fit run*.nc --groups run --sensors 3 -o m.fewsense").out
+    run("measure m.fewsense run*.nc -o readings.csv")
+    run("evaluate m.fewsense run*.nc")
+    for suffix in ("nc", "csv", "mat"):
+        run(f"fill run*.nc -o filled.{suffix}")
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("fields.nc --kernel box", "--kernel needs --radius"),
+        ("fields.nc --radius 500km", "km on the globe"),
+        ("fields.nc --installed sites.geojson", "is no table"),
+        ("grouped.nc", "in groups ('ocean')"),
+    ],
+)
+def test_what_would_be_ignored_or_misread_is_refused(run, tmp_path, options, message):
+    xr.load_dataset("fields.nc").to_netcdf("grouped.nc", group="ocean")
+    (tmp_path / "sites.geojson").write_text('{"type": "Point", "coordinates": [1, 2]}')
+    printed = run(f"fit {options} --sensors 3 -o m.fewsense", 1).err
+    assert message in " ".join(printed.split())

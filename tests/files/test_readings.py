@@ -179,3 +179,8 @@ def test_a_remark_deep_in_a_long_file(read):
 def test_a_word_that_starts_like_a_month_is_no_date(read):
     frame = read("time,where,s01,s02\n0.5,Junction 5,1,2\n1.5,Junction 5,3,4\n")
     assert list(frame.index) == [0.5, 1.5]
+
+
+def test_a_row_shorter_than_most_is_named(read):
+    assert "line 3." in read("time,s01,s02\n0,1,2\n1,2\n2,1,2\n3,1,\n").attrs["notes"]
+    assert "short" not in read("time,s01,s02,event\n0,1,2\n1,1,2,Logged\n2,1,2\n").attrs["notes"]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from fewsense.cli.options import Names, numbers_by_name
+from fewsense.cli.options import Names, numbers_by_name, split
 from fewsense.errors import FewsenseError
 
 
@@ -35,9 +35,10 @@ class MethodOptions:
     inner
         The norm: euclidean, l2, h1 or h1_0, or a SciPy .npz file of a sparse matrix.
     radius
-        Sensors read a local average of this radius. Give several to have the best one chosen.
+        Sensors read a local average of this radius. It is in the coordinates' unit, or in km on
+        the globe. Give several to have the best one chosen.
     kernel
-        The shape of that average.
+        The shape of that average; hat by default.
     kappa
         The weakness of an OMP placement, up to 1.
     tikhonov
@@ -62,7 +63,7 @@ class MethodOptions:
     centre: Annotated[bool | None, Parameter(negative="--keep-mean")] = None
     inner: str | None = None
     radius: Names = field(default_factory=list)
-    kernel: Literal["hat", "box", "bump"] = "hat"
+    kernel: Literal["hat", "box", "bump"] | None = None
     kappa: float | None = None
     tikhonov: str | None = None
     l1_method: str | None = None
@@ -79,9 +80,7 @@ class MethodOptions:
         """Return the keywords of `fit`."""
         from scipy import sparse
 
-        from fewsense.fitting.options import Averages
-
-        radius, modes = numbers_by_name(self.radius, "--radius"), self.modes
+        modes = self.modes
         return {
             "estimator": self._estimator(),
             "placement": self._placement(),
@@ -90,9 +89,22 @@ class MethodOptions:
             "modes": int(modes) if modes is not None and modes.is_integer() else modes,
             "centre": self.centre,
             "inner": sparse.load_npz(self.inputs()[0]) if self.inputs() else self.inner,
-            "candidates": None if radius is None else Averages(radius, self.kernel),
+            "candidates": self._candidates(),
             "seed": self.seed,
         }
+
+    def _candidates(self) -> Any:
+        from fewsense.fitting.options import Averages
+
+        if not self.radius:
+            _needs(self.kernel is None, "--kernel", "--radius")
+            return None
+        radii = [_number_or_word(item) for item in split(self.radius)]
+        plain = [radius for radius in radii if isinstance(radius, float)]
+        _needs(
+            plain == radii, "--radius", "bare numbers: the coordinates' unit, or km on the globe"
+        )
+        return Averages(plain if len(plain) > 1 else plain[0], self.kernel or "hat")
 
     def _estimator(self) -> Any:
         from fewsense.estimation.sparse import L1

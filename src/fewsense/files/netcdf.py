@@ -109,12 +109,24 @@ def _open(path: Path) -> xr.Dataset:
     with path.open("rb") as file:  # the classic format reads zeros beyond its end
         if file.read(3) == b"CDF" and path.stat().st_size < raw.nbytes:
             raise FewsenseError(f"{path} is cut short. Copy or download it again.")
+    if not raw.data_vars:
+        _refuse_groups(path)
     for variable in raw.data_vars.values():
         # What was never written holds the library's fill value, which xarray takes for data.
         if variable.dtype.kind == "f" and not {"_FillValue", "missing_value"} & set(variable.attrs):
             fill = netCDF4.default_fillvals[variable.dtype.str[1:]]
             variable.attrs["_FillValue"] = variable.dtype.type(fill)
     return raw
+
+
+def _refuse_groups(path: Path) -> None:
+    with netCDF4.Dataset(path) as file:
+        groups = list(file.groups)
+    if groups:
+        raise FewsenseError(
+            f"{path} keeps its variables in groups ({listed(groups)}), which are not read. Open "
+            "one with xarray.open_dataset(path, group=...), and fit that or save it to a new file."
+        )
 
 
 def write(fields: xr.Dataset, path: Path, batches: Batches | None = None) -> None:

@@ -19,6 +19,10 @@ TABLES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
 
 def read_place_sheet(path: Path, request: Request) -> Sheet:
     """Read the table; of a workbook, the worksheet that has coordinates."""
+    if path.suffix.lower() in (".geojson", ".json"):
+        raise FewsenseError(
+            f"{path} is no table. Give places as CSV or xlsx, with a column for each coordinate."
+        )
 
     def coordinates(cells: list[str]) -> int:
         return sum(bool(position(split_unit(cell)[0])) for cell in cells)

@@ -10,6 +10,7 @@ from fewsense.errors import FewsenseError, listed
 from fewsense.files.cf import holds_dates
 from fewsense.files.headers import names_time
 from fewsense.files.request import VARIABLES, Request
+from fewsense.labels.matching import same_labels
 from fewsense.progress import track
 
 
@@ -98,8 +99,21 @@ def in_time_order(fields: xr.Dataset, request: Request) -> xr.Dataset:
     times = fields.indexes[sample]
     if not times.is_unique:
         request.note("Some times occur more than once, so the samples stay in the files' order.")
-        return fields
+        return _with_runs(fields, sample, request)
     return fields if times.is_monotonic_increasing else fields.sortby(sample)
+
+
+def _with_runs(fields: xr.Dataset, sample: str, request: Request) -> xr.Dataset:
+    """Number the runs, where the clock starts again."""
+    times = fields[sample].to_numpy()
+    runs = np.cumsum(np.append(False, times[1:] < times[:-1]))
+    if "run" in fields.variables or "run" in fields.dims or not runs[-1]:
+        return fields
+    request.note(
+        f"The time starts again {runs[-1]} time(s). If these are separate runs, fit with "
+        'groups="run" (--groups run).'
+    )
+    return fields.assign_coords(run=(sample, runs))
 
 
 def _difference(first: xr.Dataset, other: xr.Dataset, sample: str) -> str | None:
@@ -128,4 +142,5 @@ def _same(first: xr.DataArray, other: xr.DataArray) -> bool:
     if ours.dtype.kind != "f" or ours.shape != theirs.shape:
         return np.array_equal(ours, theirs)
     # One file may hold in single precision what another holds in double.
-    return np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True)
+    close = np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True)
+    return close and same_labels(theirs, ours)  # which is the stricter far from the origin

@@ -24,7 +24,7 @@ from fewsense.files.layout import (
     split,
 )
 from fewsense.files.request import Request, reading, without_markers
-from fewsense.files.text import first_lines, read_text
+from fewsense.files.text import WORKBOOKS, first_lines, read_text
 
 # Read as numbers, the labels 007 and 1.10 would change.
 _LABELS = re.compile(
@@ -169,6 +169,8 @@ def parse(
     _check_long_rows(sheet)
     if layout.separator == " ":
         _check_short_rows(sheet, content, lines_before)
+    elif path.suffix.lower() not in WORKBOOKS:  # whose cells cannot slip
+        _note_short_rows(sheet, content, lines_before)
     return sheet
 
 
@@ -191,6 +193,21 @@ def _check_short_rows(sheet: Sheet, content: bytes, lines_before: int) -> None:
     for line in doubtful:
         if (count := len(lines[line - lines_before - 1].split())) < width:
             raise sheet.error(line, f"the row has {count} of {width} cells. Write NaN for a gap.")
+
+
+def _note_short_rows(sheet: Sheet, content: bytes, lines_before: int) -> None:
+    """Loggers leave out empty last cells, but a row may also have lost one, or been cut off."""
+    if sheet.body[len(sheet.header) - 1].notna().all():
+        return
+    lines, separator = content.splitlines(), sheet.separator.encode()
+    rows = sheet.body.index.to_numpy()
+    cells = np.array([lines[row].count(separator) + 1 for row in rows - lines_before - 1])
+    if len(short := rows[cells < min(np.median(cells), len(sheet.header))]):
+        named = listed(short, 5).replace("'", "")
+        sheet.request.note(
+            f"Some rows of {sheet.path.name} are short, and are taken to lack their last cells: "
+            f"line {named}. Check that they lost no other cell and were not cut off."
+        )
 
 
 def _body(

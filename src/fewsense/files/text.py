@@ -12,6 +12,7 @@ from fewsense.errors import FewsenseError, listed
 from fewsense.files.layout import Known, find_layout
 from fewsense.files.request import Request, reading
 
+WORKBOOKS = (".xlsx", ".xlsm")
 _HEADER_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -19,7 +20,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 def read_text(path: Path, request: Request, known: Known | None = None) -> bytes:
     """Return a text file, or a worksheet as tab-separated text, in UTF-8."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
         return _worksheet(path, request, known).encode()
     with reading(path, "a table"):
         content = path.read_bytes()

@@ -41,8 +41,9 @@ def local_averages(
     profile = kernel if callable(kernel) else KERNELS[kernel]
     if not (isinstance(radius, int | float | np.number) and 0 < radius < np.inf):
         raise FewsenseError(
-            f"radius must be one number above zero, but got {radius!r}. Use Sensors.at for point "
-            "values, and Sensors.union for several radii."
+            f"radius must be one number above zero, but got {radius!r}. It is in the coordinates' "
+            "unit, or in km on the globe. Use Sensors.at for point values, and Sensors.union for "
+            "several radii."
         )
     tree, embedded = KDTree(space.embed(space.points)), space.embed(centres)
     _check_size(tree, embedded, radius, space.components)
