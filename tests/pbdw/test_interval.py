@@ -9,7 +9,6 @@ from fewsense.placement.radius import scan_radius
 from fewsense.priors.stability import stability
 from fewsense.problems.interval import (
     equispaced,
-    equispaced_beta,
     exact_stability,
     interval,
     sines,
@@ -18,6 +17,12 @@ from fewsense.problems.interval import (
 
 SPACE = interval(840)
 POINTS = Sensors.points(SPACE)
+
+
+def equispaced_beta(count, modes):
+    """sin t / t, with t = πn / (2(m + 1))."""
+    return float(np.sinc(modes / (2 * (count + 1)))) if count >= modes else 0.0
+
 
 # (n, m, β, r) for the dictionary j / 10000, from a separate program with exact representers.
 REFERENCE = {

@@ -109,6 +109,7 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     [
         {"estimator": "pbdw", "inner": "h1"},
         {"estimator": "pbdw", "basis": "rbf"},
+        {"estimator": "gappy", "candidates": fs.Averages(20)},
         {"estimator": fs.Gappy("cv"), "modes": 5},
         {"estimator": "kriging", "basis": "elm", "modes": 8},
         {"estimator": "kriging", "basis": "wavelet", "modes": 12},

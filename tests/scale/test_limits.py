@@ -165,3 +165,17 @@ def test_evaluating_on_infinite_values_is_refused(rng):
     fields[3, 10, 10] = np.inf
     with pytest.raises(fs.FewsenseError, match="infinite"):
         model.evaluate(fields)
+
+
+def test_wide_sensors_do_not_gather_what_they_read(rng, monkeypatch):
+    fields = rng.random((400, 3000), np.float32)
+    sensors = fs.Sensors.averages(fs.Space(np.arange(3000)), np.arange(0, 3000, 100), radius=80)
+    expected = sensors.read(fields)
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**16)
+    assert peak_bytes(lambda: sensors.read(Snapshots.of([fields]))) < fields.nbytes / 2
+    np.testing.assert_allclose(sensors.read(Snapshots.of([fields])), expected)
+
+
+def test_no_readings_give_no_fields(rng):
+    result = fs.fit(smooth(rng, 30, 40), 3).reconstruct(np.empty((0, 3)))
+    assert result.field.shape == result.std.shape == (0, 40)

@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fewsense import memory
 from fewsense.arrays import Array, Mask, Matrix, Vector
 from fewsense.errors import FewsenseError
 from fewsense.estimation.estimate import Estimate, Rebuilder
 from fewsense.sensors import Sensors
+from fewsense.sensors.sensors import read_rows
 from fewsense.snapshots import Snapshots
 
 INTERVAL = 1.96
@@ -42,7 +44,7 @@ def scores(
     estimator: Rebuilder, truth: Snapshots, mean: Vector, random: np.random.Generator
 ) -> Scores:
     """Return the errors, without coverage, of fields rebuilt from their noisy readings."""
-    estimate = estimator(simulated_readings(estimator, estimator.sensors, truth, random))
+    estimate = estimator(*simulated_readings(estimator, [estimator.sensors], truth, random))
     return _compared([replace(estimate, flat_std=None)], estimator, truth, mean)[0]
 
 
@@ -61,19 +63,16 @@ def scores_beside(
     if their decoders fit in memory together.
     """
     every, space = [estimator.sensors, *layouts], estimator.sensors.space
-    truth.at(np.unique(np.concatenate([each.matrix.indices for each in every])))  # kept for below
-    waiting = {
-        -1: estimator(simulated_readings(estimator, estimator.sensors, truth, random), times)
-    }
+    own, *others = simulated_readings(estimator, every, truth, random)
+    waiting = {-1: estimator(own, times)}
     together = memory.fits(8 * sum(each.matrix.shape[0] for each in every) * space.size)
     found: dict[int, Scores] = {}
-    for number, sensors in enumerate(layouts):
+    for number, (sensors, readings) in enumerate(zip(layouts, others, strict=True)):
         if waiting and not together:
             found |= zip(
                 waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True
             )
             waiting = {}
-        readings = simulated_readings(estimator, sensors, truth, random)
         with suppress(FewsenseError):
             waiting[number] = replace(replace(linear, sensors=sensors)(readings), flat_std=None)
     found |= zip(waiting, _compared([*waiting.values()], estimator, truth, mean), strict=True)
@@ -82,13 +81,17 @@ def scores_beside(
 
 
 def simulated_readings(
-    estimator: Rebuilder, sensors: Sensors, truth: Snapshots, random: np.random.Generator | None
-) -> Array:
-    """Return what some sensors read, with the estimator's noise if there is a generator."""
-    readings = sensors.read(truth)
+    estimator: Rebuilder,
+    layouts: Sequence[Sensors],
+    truth: Snapshots,
+    random: np.random.Generator | None,
+) -> list[Array]:
+    """Return what layouts like the estimator's read, with its noise if there is a generator."""
+    rows = read_rows(sparse.vstack([each.matrix for each in layouts], "csr"), truth)
+    parts = np.split(rows, len(layouts), axis=1)
     if random is not None:
-        readings += estimator.noise.reshape(sensors.shape) * random.standard_normal(readings.shape)
-    return readings
+        parts = [p + estimator.noise.ravel() * random.standard_normal(p.shape) for p in parts]
+    return [each.shaped(part) for each, part in zip(layouts, parts, strict=True)]
 
 
 def _compared(

@@ -123,7 +123,7 @@ class Screen:
 
     def _by_site(self, rows: Matrix) -> Array:
         """Return a (rows, sites, width) view."""
-        return rows.reshape(len(rows), -1, self.width)
+        return rows.reshape(len(rows), rows.shape[1] // self.width, self.width)
 
     def _whitened(self, centred: Matrix) -> Iterator[tuple[Indices, Matrix, Matrix]]:
         """Yield samples that lack the same readings, their whitener, and their whitened readings.

@@ -40,11 +40,6 @@ def equispaced(count: int) -> Vector:
     return np.arange(1, count + 1) / (count + 1)
 
 
-def equispaced_beta(count: int, modes: int) -> float:
-    """Return β of equispaced points: sin t / t, with t = πn / (2(m + 1))."""
-    return float(np.sinc(modes / (2 * (count + 1)))) if count >= modes else 0.0
-
-
 def sufficient_count(modes: int, beta: float) -> int:
     """Return the poster's number of equispaced points that is sure to reach `beta`."""
     return int(np.ceil(np.pi * modes / np.sqrt(2 * (1 - beta**2))))

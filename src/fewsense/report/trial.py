@@ -20,7 +20,7 @@ from fewsense.space import Space
 def noisy_readings(model: Model, truth: Snapshots, seed: int) -> Array:
     """Return the readings from which `Model.evaluate` rebuilds the fields with this seed."""
     estimator = model.estimator
-    return simulated_readings(estimator, estimator.sensors, truth, np.random.default_rng(seed))
+    return simulated_readings(estimator, [estimator.sensors], truth, np.random.default_rng(seed))[0]
 
 
 def snapshot(fields: Snapshots, sample: int) -> Vector:

@@ -1,7 +1,7 @@
 """A set of sensor sites. A dictionary of candidates and a chosen layout are both this."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fewsense.parallel import spans
 from fewsense.records import stored
 from fewsense.sensors.averages import Kernel, local_averages
 from fewsense.sensors.interpolation import point_values, positions_in
-from fewsense.snapshots import Snapshots
+from fewsense.snapshots import Snapshots, tiling
 from fewsense.space import Space
 
 
@@ -147,13 +147,15 @@ class Sensors:
         """Return ([samples,] sites[, width]) readings of one field or many."""
         single = False
         if isinstance(fields, Snapshots):
-            support, matrix = compressed(self.matrix)
-            values = (matrix @ fields.at(support).T).T
+            values = read_rows(self.matrix, fields)
         else:
             single = self.space.is_one_field(np.shape(fields))
             values = self.apply(self.space.flat(fields))
-        values = np.where(self.taken, values, np.nan).reshape(len(values), *self.shape)
-        return values[0] if single else values
+        return self.shaped(values)[0] if single else self.shaped(values)
+
+    def shaped(self, rows: Matrix) -> Array:
+        """Return (samples, rows) readings by site, with NaN for those that are not taken."""
+        return np.where(self.taken, rows, np.nan).reshape(len(rows), *self.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -270,6 +272,21 @@ def selection(entries: Indices, size: int, weights: Any = 1.0) -> sparse.csr_arr
     count = len(entries)
     parts = (np.full(count, weights), entries, np.arange(count + 1))
     return sparse.csr_array(parts, shape=(count, size))
+
+
+def read_rows(matrix: sparse.csr_array, snapshots: Snapshots) -> Matrix:
+    """Return the (samples, rows) readings. Wide rows are applied where the snapshots are."""
+    support, narrow = compressed(matrix)
+    if len(support) <= max(2 * matrix.shape[0], tiling.SLAB_VALUES // max(snapshots.samples, 1)):
+        return (narrow @ snapshots.at(support).T).T
+    batch = partial(_read_batch, support, narrow)
+    return snapshots.sweep_samples(batch, matrix.shape[0], label="Taking the readings")[1]
+
+
+def _read_batch(
+    support: Indices, narrow: sparse.csr_array, _: slice, rows: Matrix
+) -> tuple[float, Matrix]:
+    return 0.0, (narrow @ rows.T[support]).T
 
 
 def compressed(matrix: sparse.csr_array) -> tuple[Indices, sparse.csr_array]:

@@ -58,9 +58,8 @@ def anomalies(snapshots: Snapshots) -> Snapshots:
     """Return each value less its point's mean, and zero in the gaps: the crudest fill."""
     runs = tiling.even(snapshots.points, _patch_size(snapshots))
     patches = [Patch(np.r_[run]) for run in runs]
-    return rewritten(snapshots, _anomalies, patches, [runs], 1, "Setting the gaps to the mean")[1][
-        0
-    ]
+    _, (found,) = rewritten(snapshots, _anomalies, patches, [runs], 1, "Filling in the mean")
+    return found
 
 
 def require_memory(snapshots: Snapshots) -> None:
