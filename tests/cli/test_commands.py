@@ -110,6 +110,9 @@ def test_readings_in_another_unit_are_refused(run, tmp_path):
     assert "s02:u are in '°F'" in logged("m/s", "°F", 1)
     assert not (tmp_path / "out.nc").exists()
     logged("m s-1", "°C", 0)
+    for units, status in (("Deg C,Avg,[°C],-", 0), ("Deg F,Avg,[°C],-", 1)):
+        (tmp_path / "log.csv").write_text(f"s01:u,s01:v,s02:u,s02:v\n{units}\n1,1,1,1\n", "utf-8")
+        run("reconstruct m.fewsense log.csv -o out.nc", status)
 
 
 def test_scores_on_the_examples_are_called_so(run):

@@ -332,3 +332,31 @@ def spoiled(fields, value):
 def test_bad_input_names_its_cause(rng, call, message):
     with pytest.raises(fs.FewsenseError, match=message):
         call(smooth(rng))
+
+
+@pytest.mark.parametrize(("names", "attrs"), [("uw", {"units": "m/s"}), (("U_x", "U_z"), {})])
+def test_a_solvers_rounding_gets_no_weight(rng, names, attrs):
+    flow = xr.DataArray(smooth(rng, 50, 60), dims=("case", "x"), attrs=attrs)
+    rounding = flow.copy(data=1e-18 * rng.standard_normal(flow.shape))
+    both = fs.fit(xr.Dataset(dict(zip(names, (flow, rounding), strict=True))), 4)
+    assert both.expected_error == pytest.approx(fs.fit(flow, 4).expected_error, rel=0.05)
+    trace = xr.Dataset({"p": flow.drop_attrs(), "soot": rounding.drop_attrs()})
+    assert fs.fit(trace, 4).expected_error > 1.5 * both.expected_error
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"placement": "qr"},
+        {"placement": "d-optimal"},
+        {"placement": "worst-case-omp"},
+        {"estimator": "gappy"},
+        {"estimator": "pbdw"},
+    ],
+    ids=str,
+)
+def test_a_budget_alone_ends_the_search_of_any_method(rng, options):
+    fields = smooth(rng, 50, 60)
+    bought = fs.fit(fields, constraints=[fs.Budget(0.1, 0.6)], **options)
+    assert len(bought.sites) == 6
+    assert bought.modes == fs.fit(fields, 6, **options).modes

@@ -14,6 +14,7 @@ from fewsense.files.headers import names_sample, split_unit, stated_unit
 from fewsense.files.layout import plain
 from fewsense.files.request import Request
 from fewsense.files.sheets import Sheet, read_sheet
+from fewsense.labels.units import is_temperature
 
 _CHANNELS = "channels= (--channel COLUMN=SENSOR)"
 
@@ -61,12 +62,18 @@ def read_readings(
     frame = pd.DataFrame(
         values[~events] if events.any() else values, index, list(names), copy=False
     )
-    units = {n: stated_unit(table.header[c]) for n, c in zip(names, columns, strict=True)}
+    units = {n: _unit(table, c) for n, c in zip(names, columns, strict=True)}
     frame.attrs = {
         "notes": "\n".join(request.notes),
         "units": {n: u for n, u in units.items() if u},
     }
     return frame
+
+
+def _unit(table: Sheet, column: int) -> str:
+    """Return the header's unit, or a temperature scale below it; other words there may be names."""
+    below = "".join(table.below_header[column : column + 1]).strip("()[] ")
+    return stated_unit(table.header[column]) or (below if is_temperature(below) else "")
 
 
 def _headers(names: Sequence[str], channels: Mapping[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,7 +42,10 @@ _DECIMAL = 'decimal="," or "." (--decimal)'
 
 @dataclass(frozen=True)
 class Sheet:
-    """`body` has a column for each header, by position, and the line numbers as its index."""
+    """`body` has a column for each header, by position, and the line numbers as its index.
+
+    `below_header` has the cells of the next line, where loggers put the units.
+    """
 
     path: Path
     header: list[str]
@@ -50,6 +54,7 @@ class Sheet:
     separator: str
     decimal: str | None
     request: Request
+    below_header: Sequence[str] = ()
 
     def error(self, line: object, cause: str) -> FewsenseError:
         """Return the error about one line."""
@@ -162,6 +167,7 @@ def parse(
         layout.separator,
         decimal,
         request,
+        rows[0] if rows else (),
     )
     sheet = _without_totals(_without_remarks(sheet))
     if sheet.body.empty:

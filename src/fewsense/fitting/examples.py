@@ -1,5 +1,6 @@
 """The training data, checked and put in a space where units do not decide."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ from fewsense.space import Space
 
 # A variable of weight zero still needs its modes: sensors may read it, and it is rebuilt.
 LEAST_WEIGHT = 1e-6
+ROUND_OFF = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ def read_examples(snapshots: Any, options: Options) -> Examples:
         space = _space(snapshots, layout, values, options)
         surveyed = survey(values, space, options.centred)
     about_mean = surveyed if options.centred else survey(values, space, gram=False)
-    fluctuations = about_mean.fluctuations(space)
+    fluctuations = _above_round_off(layout, about_mean.fluctuations(space))
     if not fluctuations.any():
         raise FewsenseError(
             "The snapshots are constant. Give examples that show how the field varies, and check "
@@ -121,6 +123,20 @@ def _filled(
         values, (summary, *_) = patchwork.drawn(values, space, times, seed)
         notes += (summary,)
     return values, kept, notes
+
+
+def _above_round_off(layout: Layout, fluctuations: Vector) -> Vector:
+    """Return the variations, with a sibling's for a component that is only a solver's rounding.
+
+    Scaled by its own, U_z of a plane flow would get full weight. Only a sibling, which has the same
+    unit or belongs to the same vector, can show that it is small.
+    """
+    named = zip(layout.units, layout.owners, layout.components, strict=True)
+    kinds = np.array([unit or re.sub("_[xyz]$", "", v.name or name) for unit, v, name in named])
+    largest = np.max(np.where(kinds[:, None] == kinds, fluctuations, 0.0), axis=1)
+    return np.where(
+        (fluctuations > 0) & (fluctuations < ROUND_OFF * largest), largest, fluctuations
+    )
 
 
 def _scaled(space: Space, layout: Layout, fluctuations: Vector, weights: Any) -> Space:

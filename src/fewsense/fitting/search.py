@@ -21,6 +21,7 @@ from fewsense.placement.constraints import Budget, open_sites
 from fewsense.placement.place import place
 from fewsense.placement.problem import Factory
 from fewsense.placement.regions import region_mask
+from fewsense.placement.rules import Rules
 from fewsense.placement.shortlist import affordable, loudness
 from fewsense.placement.targets import TARGETS, drawn_evenly, sampled_field
 from fewsense.priors import Prior
@@ -68,14 +69,25 @@ class Search:
 
     @property
     def readings(self) -> int | None:
-        """The fewest readings that the layout will give, where that is known before the search."""
-        if self.count is None or self.options.target_error is not None:
+        """The readings that the layout can be counted on to give, unless a target decides."""
+        options, candidates = self.options, self.sites.candidates
+        if options.target_error is not None or (self.count is None and options.until_beta):
             return None
-        candidates = self.sites.candidates
+        count = self.count or self._bought()
         if not self.sites.kinds:
-            return self.count * candidates.width
+            return count * candidates.width
         taken = candidates.taken.reshape(-1, candidates.width).sum(axis=1)
-        return self.count * int(taken[taken > 0].min())
+        return count * int(taken[taken > 0].min())
+
+    def _bought(self) -> int:
+        """Return how many sensors the budget buys at the median price, with the installed ones."""
+        sites = self.sites
+        rules = Rules.of(sites.candidates, sites.constraints, list(sites.installed))
+        room = rules.room(rules.installed)
+        if rules.costs is None or not room.any():
+            return max(len(sites.installed), 1)
+        new = int(1 / np.median(rules.costs[room]) + 1e-6)
+        return len(sites.installed) + int(np.clip(new, 1, room.sum()))
 
     @cached_property
     def quantities(self) -> Sensors | None:

@@ -103,15 +103,19 @@ class Layout:
         return tuple(names)
 
     @cached_property
+    def owners(self) -> tuple[Variable, ...]:
+        """The variable of each component."""
+        return tuple(v for v in self.variables for _ in v.components or " ")
+
+    @cached_property
     def units(self) -> tuple[str, ...]:
         """The unit of each component, or ""."""
-        each = [(v.attrs.get("units", ""), len(v.components or " ")) for v in self.variables]
-        return tuple(str(unit) for unit, count in each for _ in range(count))
+        return tuple(str(owner.attrs.get("units", "")) for owner in self.owners)
 
     def components_named(self, name: object) -> list[int]:
         """Return the components that a name means: one, or all those of a vector."""
-        owners = [v.name for v in self.variables for _ in v.components or " "]
-        found = [c for c, own in enumerate(self.components) if str(name) in (own, owners[c])]
+        names = zip(self.components, (owner.name for owner in self.owners), strict=True)
+        found = [c for c, own in enumerate(names) if str(name) in own]
         if not found:
             raise unknown("variable", name, self.components)
         return found
@@ -182,8 +186,9 @@ class Layout:
 
     def needed(self, unread: Sequence[str]) -> list[Variable]:
         """Return the variables that have any other component than these."""
-        owners = [v for v in self.variables for _ in v.components or " "]
-        read = [v for v, name in zip(owners, self.components, strict=True) if name not in unread]
+        read = [
+            v for v, name in zip(self.owners, self.components, strict=True) if name not in unread
+        ]
         return [variable for variable in self.variables if variable in read]
 
     def examples(self, fields: Any, unread: Sequence[str] = ()) -> tuple[Snapshots, Samples]:

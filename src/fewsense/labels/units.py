@@ -25,6 +25,11 @@ def check_unit(stated: Any, expected: Any, what: str = "The values") -> None:
         )
 
 
+def is_temperature(word: str) -> bool:
+    """Return whether a word names a scale of temperature."""
+    return _plain(word) in ("C", "F", "K")
+
+
 def _plain(unit: str) -> str:
     """Return one spelling for °C, degC and Celsius, and one for m/s and m s-1."""
     # The normal form turns superscripts into digits, and ℃ into °C.
