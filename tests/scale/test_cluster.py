@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -38,6 +39,23 @@ def test_same_model_without_gathering_the_snapshots(client, chunks):
         (both.chunk(chunks), both) if "y" in chunks else (FIELDS.chunk(chunks), FIELDS)
     )
     assert_same_model(fs.fit(fields, 4), fs.fit(reference, 4), fields, reference)
+
+
+def test_whole_snapshots_are_regrouped_once_and_then_let_go(client, monkeypatch, tmp_path):
+    monkeypatch.setattr(tiling, "SLAB_VALUES", 2**14)
+
+    def counted(block):
+        with (tmp_path / "reads").open("a") as file:
+            file.write("x")
+        return block
+
+    chunks = FIELDS.chunk(time=10).data
+    model = fs.fit(FIELDS.copy(data=chunks.map_blocks(counted, meta=chunks._meta)), 4)
+    assert model.points.tolist() == fs.fit(FIELDS, 4).points.tolist()
+    assert len((tmp_path / "reads").read_text()) == 4 + 1  # the first once more, for the mask
+    gc.collect()
+    client.submit(int).result()
+    assert len(client.futures) <= 1
 
 
 def test_more_snapshots_than_points(client, rng, monkeypatch):

@@ -73,5 +73,5 @@ def _here(snapshots: Snapshots, work: Work, patches: Sequence[Patch], label: str
 
 def _on_workers(snapshots: Snapshots, work: Work, patches: Sequence[Patch]) -> Any:
     return cluster.on_patches(
-        snapshots.parts, work, [(each.points, each.arguments) for each in patches]
+        snapshots.regrouped, work, [(each.points, each.arguments) for each in patches]
     )

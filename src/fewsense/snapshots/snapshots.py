@@ -126,6 +126,11 @@ class Snapshots:
         """Return every sample and component at some points, read here and not kept."""
         return joined([source.columns(points) for source in self._sources])
 
+    @property
+    def regrouped(self) -> list[Any]:
+        """The Dask arrays on a cluster, in chunks that suit slabs."""
+        return [source.regrouped for source in self._sources]
+
     def prepare(self, patches: Sequence[Indices]) -> None:
         """Prepare for reading these patches, each of which might otherwise decode every chunk."""
         for source in self._sources:
@@ -146,7 +151,9 @@ class Snapshots:
             arguments = [values[..., c] for values in per_point]
             if client := scheduler.client_for(part):
                 totals.append(
-                    cluster.sweep(client, part, function, arguments, output[..., c], label)
+                    cluster.sweep(
+                        client, source.regrouped, function, arguments, output[..., c], label
+                    )
                 )
             else:
                 totals.append(_in_loop(source, function, arguments, output[..., c], label))
@@ -177,7 +184,7 @@ class Snapshots:
         for c in np.unique(components) if self.samples else ():
             part, own = self.parts[c], components == c
             if client := scheduler.client_for(part):
-                values[:, own] = cluster.columns(client, part, points[own])
+                values[:, own] = cluster.columns(client, self._sources[c].by_points, points[own])
             else:
                 values[:, own] = self._sources[c].columns(points[own])
         return values

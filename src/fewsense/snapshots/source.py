@@ -1,6 +1,7 @@
 """One stored array, read in this process with bounded memory and without repeated decoding."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 from threading import RLock
 from typing import Any
@@ -12,7 +13,7 @@ from fewsense.parallel import spans
 from fewsense.progress import track
 from fewsense.snapshots import mapped, tiling
 from fewsense.snapshots.blocks import flat, floating, plain
-from fewsense.snapshots.scheduler import client_for, fetched, is_dask
+from fewsense.snapshots.scheduler import client_for, fetched, is_dask, persisted
 from fewsense.snapshots.tiling import Box, Grid
 
 # A lazy array up to this size is read once and kept.
@@ -45,6 +46,16 @@ class Source:
         if isinstance(samples, slice) or self.in_memory or is_dask(self.array):
             return self.array[samples]
         return _Chosen(self.array, samples)
+
+    @cached_property
+    def regrouped(self) -> Any:
+        """A Dask array whose chunks suit slabs. If its own do not, the workers keep a copy."""
+        array, shape = self.array, self.array.shape
+        if tiling.slabs(shape, self._chunks) is not None:
+            return array
+        grid: Any = tiling.slabs(shape)
+        (copy,) = persisted(client_for(array), [array.rechunk(tiling.lengths(grid))])
+        return copy
 
     def read(self, box: Box) -> Array:
         """Return a piece as (samples, points), in its stored type."""
@@ -95,6 +106,11 @@ class Source:
             self._band = held, values = held, self.read((held,))
         part = values[start - held.start : stop - held.start]
         return part if stop <= held.stop else np.vstack([part, self.rows(slice(held.stop, stop))])
+
+    @property
+    def by_points(self) -> Any:
+        """The Dask array to pick points from: the workers' copy, once a pass has made it."""
+        return vars(self).get("regrouped", self.array)
 
     def columns(self, points: Indices) -> Matrix:
         """Return every sample at some points, from only the chunks that hold them."""
