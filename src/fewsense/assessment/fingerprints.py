@@ -5,6 +5,7 @@ from hashlib import blake2b
 import numpy as np
 
 from fewsense.arrays import Array, Indices, Mask
+from fewsense.sensors.sensors import site_rows
 from fewsense.snapshots import Snapshots
 
 # Model files hold fingerprints, so these and the hash are part of their format.
@@ -19,9 +20,8 @@ def fingerprints(snapshots: Snapshots, sites: Indices) -> Array:
     few of the values differ to tell one snapshot from another.
     """
     points = np.unique((sites[:SITES, None] + np.arange(RUN) - RUN // 2) % snapshots.points)
-    entries = points[:, None] * snapshots.components + np.arange(snapshots.components)
     with np.errstate(over="ignore"):
-        values = snapshots.at(entries.ravel()).astype("<f4")
+        values = snapshots.at(site_rows(points, snapshots.components)).astype("<f4")
     different = 1 + (np.diff(np.sort(values, axis=1), axis=1) > 0).sum(axis=1)
     rows = np.where(np.isnan(values), np.inf, values + 0.0).astype("<f4", order="C")
     hashes = np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in rows), "<u8")

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fewsense.arrays import Array, Indices, Mask, Matrix, Vector
+from fewsense.sensors.sensors import site_rows
 from fewsense.space import Space
 
 
@@ -49,7 +50,7 @@ class Neighbours:
         width = len(used) // count
         points = np.flatnonzero(used.reshape(count, width).any(axis=1))
         points = points[KDTree(places[points], compact_nodes=False).indices]
-        entries = (points[:, None] * width + np.arange(width)).ravel()
+        entries = site_rows(points, width)
         entries = entries[used[entries]]
         components, pairs = entries % width, []
         for component in range(width):

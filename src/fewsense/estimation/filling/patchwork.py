@@ -12,6 +12,7 @@ from fewsense.errors import FewsenseError
 from fewsense.estimation.filling.fill import Filling, fill_table
 from fewsense.estimation.filling.neighbours import Places
 from fewsense.estimation.filling.overview import Guide, Overview
+from fewsense.sensors.sensors import site_rows
 from fewsense.snapshots import Snapshots, tiling
 from fewsense.snapshots.patches import Patch, rewritten
 from fewsense.space import Space
@@ -135,8 +136,7 @@ def _overview(snapshots: Snapshots, space: Space, fill: Fill, seed: int) -> Over
     used = np.flatnonzero(space.valid.any(axis=1))
     points = np.sort(np.random.default_rng(seed).permutation(used)[: _patch_size(snapshots)])
     places = replace(Places.of(space, points), gridded=False)
-    entries = points[:, None] * space.components + np.arange(space.components)
-    found = fill(snapshots.at(entries.ravel()), places, None)
+    found = fill(snapshots.at(site_rows(points, space.components)), places, None)
     return Overview.of(places.positions, found.values, found.std)
 
 
