@@ -159,3 +159,8 @@ def test_memory_does_not_hold_an_overview_for_each_patch(rng, in_patches, monkey
         fs.fill(values, points=rng.random((1024, 2)), method="gappy")
     assert len(most) == 8
     assert max(most) <= 2
+
+
+def test_a_cubic_grid_that_fits_is_one_piece():
+    for side in range(1, 130):
+        assert len(tiling.boxes(tiling.cubes((side,) * 3, side**3))) == 1

@@ -94,7 +94,8 @@ def cubes(shape: tuple[int, ...], points: int) -> Grid:
     """Return pieces of a grid with at most so many points, as compact as can be."""
     grid: Grid = [[] for _ in shape]
     for done, axis in enumerate(np.argsort(shape)):
-        grid[axis] = even(shape[axis], max(int(points ** (1 / (len(shape) - done))), 1))
+        side = int((points + 0.5) ** (1 / (len(shape) - done)))  # the cube root of 1000 is 9.99…
+        grid[axis] = even(shape[axis], max(side, 1))
         points //= widest(grid[axis])
     return grid
 
