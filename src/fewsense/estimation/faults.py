@@ -37,8 +37,7 @@ class Screen:
         """
         residuals, overall = np.zeros(centred.shape), np.zeros(len(centred))
         for samples, white, whitened in self._whitened(centred):
-            lengths = np.linalg.norm(white, axis=0)
-            residuals[samples] = whitened @ (white / np.where(lengths > 0, lengths, 1.0))
+            residuals[samples] = whitened @ _unit_columns(white)
             overall[samples] = np.mean(np.square(whitened), axis=1)
         return residuals, overall
 
@@ -110,8 +109,7 @@ class Screen:
         """
         explained = np.zeros((len(centred), centred.shape[1] // self.width))
         for samples, white, whitened in self._whitened(centred):
-            lengths = np.linalg.norm(white, axis=0)
-            columns = self._by_site(white / np.where(lengths > 0, lengths, 1.0))
+            columns = self._by_site(_unit_columns(white))
             inverses = np.linalg.pinv(np.einsum("ksi,ksj->sij", columns, columns), hermitian=True)
             residuals = np.tensordot(whitened, columns, 1)
             explained[samples] = np.einsum("nsi,sij,nsj->ns", residuals, inverses, residuals)
@@ -142,6 +140,12 @@ class Screen:
     @cached_property
     def _white(self) -> Matrix:
         return whitener(self.covariance)
+
+
+def _unit_columns(white: Matrix) -> Matrix:
+    """Return the columns at length one; that of a missing reading stays zero."""
+    lengths = np.linalg.norm(white, axis=0)
+    return white / np.where(lengths > 0, lengths, 1.0)
 
 
 def _bar(scaled: Matrix, others: Indices) -> Vector:

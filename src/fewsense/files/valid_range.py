@@ -10,6 +10,7 @@ from fewsense.arrays import Array
 from fewsense.files.headers import position
 from fewsense.files.request import Request
 from fewsense.labels.lazy import lazy_variable
+from fewsense.snapshots.blocks import floating
 
 _ATTRIBUTES = {"valid_range", "valid_min", "valid_max"}
 _PROBED_VALUES = 100_000
@@ -84,9 +85,8 @@ def _is_stale(variable: xr.Variable, low: float, high: float) -> bool:
 
 
 def _masked(variable: xr.Variable, low: float, high: float) -> xr.Variable:
-    dtype = np.result_type(variable.dtype, np.float32)
     read = partial(_read_within, variable, low, high)
-    masked = lazy_variable(variable.dims, variable.shape, dtype, read, None)
+    masked = lazy_variable(variable.dims, variable.shape, floating(variable), read, None)
     masked.attrs = {key: value for key, value in variable.attrs.items() if key not in _ATTRIBUTES}
     masked.encoding = variable.encoding
     return masked

@@ -32,7 +32,7 @@ def sweep(
     output: Matrix,
     label: str,
 ) -> Any:
-    """Apply a block function to slabs with every sample, which Dask assembles if it must."""
+    """Apply a block function to slabs with every sample."""
     grid = _slabs(part)
     ranges = [tiling.points_of(box, part.shape) for box in tiling.boxes(grid)]
     jobs = [
@@ -152,7 +152,8 @@ def stored(
 
 
 def _slabs(part: Any) -> Any:
-    return tiling.slabs(part.shape, tiling.stored_chunks(part)) or tiling.slabs(part.shape)
+    """Return the slabs of an array whose chunks allow them, as `Source.regrouped` sees to."""
+    return tiling.slabs(part.shape, tiling.stored_chunks(part))
 
 
 def _pieces(array: Any, grid: Grid) -> list[Any]:

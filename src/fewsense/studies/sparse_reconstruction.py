@@ -15,7 +15,6 @@ from fewsense.files.atomic import check_output
 from fewsense.labels import describe
 from fewsense.parallel import one_blas_thread
 from fewsense.problems.wake import load_wake
-from fewsense.snapshots import Snapshots
 from fewsense.studies import sparse_reconstruction_figures as figures
 from fewsense.studies import sparse_reconstruction_trials as trials
 from fewsense.studies.outputs import write_output
@@ -63,7 +62,7 @@ def _flow(fields: xr.Dataset) -> Flow:
             f"The study needs at least {FEWEST_SNAPSHOTS} snapshots, but got {examples.samples}."
         )
     step = -(-examples.samples // MOST_SNAPSHOTS)
-    rows = Snapshots.of([part[::step] for part in examples.parts]).rows()
+    rows = examples.only(slice(None, None, step)).rows()
     return Flow.of(rows, layout.space(examples))
 
 
